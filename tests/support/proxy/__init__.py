@@ -1,0 +1,1 @@
+"""A proxy that makes fake-gcs-server keep the rules of real GCS, logs each request, and injects faults."""

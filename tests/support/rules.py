@@ -1,0 +1,50 @@
+"""The behaviours of real GCS that a test has to ask for."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Rules:
+    """Set any of these at any moment. They hold for every bucket until the test ends."""
+
+    # The most entries on a page, and how many empty pages with a token precede each.
+    page_size: int = 1000
+    empty_pages: int = 0
+    # Media replies come in chunked encoding, without Content-Length.
+    chunked_media: bool = False
+
+    # The most new bytes kept from one chunk. Real GCS keeps multiples of 256 KiB.
+    accept_at_most: int | None = None
+    # A session answers 410 once it has taken this many chunks. See also `Server.expire_sessions`.
+    session_chunks: int | None = None
+
+    # How many calls of a rewrite answer with a token before one finishes it.
+    rewrite_tokens: int = 0
+    # Without it, moveTo is answered as the emulator answers it.
+    move: bool = True
+    move_missing_is_403: bool = False
+    # For an object's name, the statuses that its next parts in batches get, one each.
+    batch_failures: dict[str, list[int]] = field(default_factory=dict)
+    # The least time in seconds between two changes of one name; real GCS has 1. Sooner gives 429.
+    write_interval: float = 0.0
+
+    # The valid bearer tokens, or None to ask for none. Anyone may read the objects named in `public`,
+    # and read and list everything with `public_bucket`.
+    tokens: set[str] | None = None
+    public: set[str] = field(default_factory=set)
+    public_bucket: bool = False
+    # Permissions that the caller lacks, such as "buckets.get", "objects.list" or "objects.delete".
+    denied: set[str] = field(default_factory=set)
+    # A caller who may not list gets 403 instead of 404 for a missing object.
+    hide_missing: bool = False
+    requester_pays: bool = False
+
+    hierarchical: bool = False
+    # How many polls a folder rename stays unfinished for.
+    operation_polls: int = 0
+    # A zonal bucket is hierarchical too.
+    zonal: bool = False
+
+    @property
+    def has_folders(self) -> bool:
+        return self.hierarchical or self.zonal

@@ -6,8 +6,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import environment, guard
+from tests.support.forward import ForwardProxy
+from tests.support.oauth import MetadataServer, TokenServer
 from tests.support.server import Server
-from tffs import _emulator
+from tests.support.tls import TlsFront
+from tffs import _emulator, _process
 
 # Entered on import, because Google's libraries read some of their variables as they are imported.
 _isolation = contextlib.ExitStack()
@@ -43,6 +46,12 @@ def _loopback_only():
     assert not attempts, f"the test tried to reach beyond loopback: {attempts}"
 
 
+@pytest.fixture(autouse=True)
+def _fresh_process():
+    """Start each test with no caches, drivers, counters or configured settings."""
+    _process.reset()
+
+
 @pytest.fixture(scope="session")
 def emulator():
     with _emulator.running() as running:
@@ -75,3 +84,40 @@ def bare(_bare_proxy, monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", _bare_proxy.endpoint)
     yield _bare_proxy
     _bare_proxy.reset()
+
+
+@pytest.fixture
+def oauth(server, tmp_path_factory, monkeypatch):
+    """A token endpoint. From here on `server` wants one of its tokens."""
+    with TokenServer(tmp_path_factory.mktemp("credentials")) as tokens:
+        server.rules.tokens = tokens.valid
+        # google-auth puts this address in place of the one in an authorized-user file.
+        monkeypatch.setattr("google.oauth2.credentials._GOOGLE_OAUTH2_TOKEN_ENDPOINT", tokens.token_uri)
+        yield tokens
+
+
+@pytest.fixture
+def metadata_server(oauth, monkeypatch):
+    """Make this process and its children believe that they run on a VM, whose tokens come from `oauth`."""
+    with MetadataServer(oauth) as metadata:
+        # google-auth reads these two on import, so they are patched before the environment changes.
+        monkeypatch.setattr("google.auth.compute_engine._metadata._NO_GCE_CHECK", False)
+        monkeypatch.setattr("google.auth.compute_engine._metadata._GCE_METADATA_HOST", metadata.address)
+        for name in ("GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT"):
+            monkeypatch.setenv(name, metadata.address)
+        monkeypatch.delenv("NO_GCE_CHECK")
+        yield metadata
+
+
+@pytest.fixture
+def tls(server, tmp_path_factory):
+    """`server` over HTTPS. Nothing trusts its authority until the test says so."""
+    with TlsFront(server.proxy, tmp_path_factory.mktemp("tls")) as front:
+        yield front
+
+
+@pytest.fixture
+def forward_proxy():
+    """A forward proxy. Nothing uses it until the test says so."""
+    with ForwardProxy() as proxy:
+        yield proxy

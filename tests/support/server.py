@@ -79,7 +79,7 @@ class Server:
 
     def put(self, name: str, data: bytes | str = b"", *, bucket: str | None = None, **resource_fields) -> dict:
         """Write an object, with fields such as `contentEncoding="gzip"`, and return its resource."""
-        data = data.encode() if isinstance(data, str) else data
+        data = data.encode() if isinstance(data, str) else bytes(data)
         return copy.deepcopy(self._bucket(bucket).write(name, [data], resource_fields).resource)
 
     def put_random(self, name: str, size: int, **options) -> bytes:

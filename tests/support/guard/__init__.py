@@ -15,6 +15,7 @@ _LOCAL = {"", "localhost", "0.0.0.0", "::", "::1"}
 
 allowed: set[str] = set()
 violations: list[str] = []
+_installed = False
 
 
 class NetworkAccessError(RuntimeError):
@@ -47,5 +48,8 @@ def check(event: str, arguments: tuple) -> None:
 
 def install(hosts: list[str]) -> None:
     """Guard this process from now on, letting `hosts` through besides loopback."""
+    global _installed
     allowed.update(hosts)
-    sys.addaudithook(check)
+    if not _installed:
+        _installed = True
+        sys.addaudithook(check)

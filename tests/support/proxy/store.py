@@ -10,7 +10,7 @@ import json
 import secrets
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -36,10 +36,10 @@ _JSON = {"content-type": "application/json"}
 
 @dataclass(slots=True)
 class Object:
-    """One version. `held` is its data if the emulator does not have it."""
+    """One version. `held` is its data, in pieces, if the emulator does not have it."""
 
     resource: dict
-    held: bytes | None = None
+    held: Sequence[bytes] | None = None
 
     @property
     def name(self) -> str:
@@ -79,6 +79,12 @@ def timestamp() -> str:
 def under(names: list[str], prefix: str) -> slice:
     """Find the names that start with `prefix` in a sorted list."""
     return slice(bisect.bisect_left(names, prefix), bisect.bisect_right(names, prefix, key=lambda n: n[: len(prefix)]))
+
+
+def _cut(pieces: Sequence[bytes], start: int, stop: int) -> Iterator[memoryview]:
+    for piece in pieces:
+        yield memoryview(piece)[max(start, 0) : max(stop, 0)]
+        start, stop = start - len(piece), stop - len(piece)
 
 
 class Bucket:
@@ -124,7 +130,7 @@ class Bucket:
         """Give stored bytes of that version, or None if it has gone. This needs no lock."""
         stop = found.size if stop is None else stop
         if found.held is not None or start == stop:
-            return (found.held or b"")[start:stop]
+            return b"".join(_cut(found.held or (), start, stop))
         url = f"/download{self._object_url(found.name)}?alt=media&generation={found.generation}"
         reply = self._call("GET", url, {"accept-encoding": "gzip", "range": f"bytes={start}-{stop - 1}"}, allow=404)
         return None if reply.status == 404 else reply.body
@@ -140,9 +146,9 @@ class Bucket:
         with self.lock:
             if hold or crowded or (self._hold_from is not None and size >= self._hold_from):
                 self._remove_upstream(name)
-                held = b"".join(pieces)
+                held = tuple(pieces)
                 generation = max(time.time_ns() // 1000, self._generation + 1)
-                stored = {"generation": str(generation), "crc32c": crc32c([held]), "md5Hash": md5([held])}
+                stored = {"generation": str(generation), "crc32c": crc32c(held), "md5Hash": md5(held)}
             else:
                 held, stored = None, self._upload(name, pieces, fields)
             self._generation = int(stored["generation"])

@@ -1,0 +1,34 @@
+"""One adapter for each library. Each loads only in the process that measures it."""
+
+import importlib
+import os
+from dataclasses import dataclass
+
+from benchmarks.clients.base import Client
+
+
+@dataclass(frozen=True)
+class Library:
+    adapter: str
+    """`module:class`, within this package."""
+    module: str
+    """What a user imports."""
+    distribution: str | None
+
+
+LIBRARIES = {
+    "tffs": Library("tffs:Tffs", "tffs", "tffs-vfs"),
+    "gcsfs": Library("gcsfs:Gcsfs", "gcsfs", "gcsfs"),
+    "gcsfs-blockcache": Library("gcsfs:GcsfsBlockCache", "gcsfs", "gcsfs"),
+    "google-cloud-storage": Library("google:Google", "google.cloud.storage", "google-cloud-storage"),
+    "obstore": Library("obstore:Obstore", "obstore", "obstore"),
+    "pyarrow": Library("pyarrow:Pyarrow", "pyarrow.fs", "pyarrow"),
+    "blobfile": Library("blobfile:Blobfile", "blobfile", "blobfile"),
+    "built-in": Library("builtin:BuiltIn", "io", None),
+}
+
+
+def connect(name: str) -> Client:
+    """Build a client: anonymous if STORAGE_EMULATOR_HOST names an endpoint, else with the default credentials."""
+    module, _, adapter = LIBRARIES[name].adapter.partition(":")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), adapter)(os.environ.get("STORAGE_EMULATOR_HOST"))

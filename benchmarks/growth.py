@@ -1,0 +1,58 @@
+"""The rows of the growth run: tffs alone, at a usual size and at ten times that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks import workloads as work
+from benchmarks.content import KIB, MIB
+from benchmarks.datasets import Dataset, flat, nested
+from benchmarks.rows import DELAY, Flow, Row
+
+TOLERANCE = 1.25
+"""Time may grow this much faster than the work, and still count as linear."""
+
+
+@dataclass(frozen=True)
+class Growth:
+    name: str
+    unit: str
+    counts: tuple[int, int]
+    workload: Callable[[work.Job], None]
+    dataset: Callable[[str, int], Dataset]
+    max_rss: int = 256 * MIB
+    flow: Flow = Flow.READ
+    delay: float = DELAY
+
+    def rows(self) -> list[Row]:
+        return [
+            Row(
+                name := f"{self.name}-{count}",
+                f"{count:,} {self.unit}",
+                self.workload,
+                self.dataset(name, count),
+                self.flow,
+                peers=(),
+                delay=self.delay,
+                time_limit=600,
+                max_rss=self.max_rss,
+            )
+            for count in self.counts
+        ]
+
+
+def _tree(name: str, count: int) -> Dataset:
+    return nested(name, count // 100, 100, KIB)
+
+
+_GROWTHS = (
+    Growth("stream", "MiB streamed", (512, 5120), work.stream, lambda name, n: flat(name, 1, n * MIB)),
+    Growth("many", "small files at once", (1000, 10_000), work.read_many, lambda name, n: flat(name, n, 16 * KIB)),
+    Growth("listing", "names listed", (10_000, 100_000), work.listing, lambda name, n: flat(name, n, 1)),
+    Growth("readers", "open readers", (6, 64), work.readers, lambda name, n: flat(name, n, 64 * MIB), 400 * MIB),
+    Growth("sync-up", "files synced up", (10_000, 100_000), work.upload_tree, _tree, 400 * MIB, Flow.UPLOAD, 0.005),
+    Growth("sync-down", "files synced down", (10_000, 100_000), work.download_tree, _tree, 400 * MIB, delay=0.005),
+)
+
+GROWTHS = {growth.name: growth for growth in _GROWTHS}
+ROWS = {row.name: row for growth in _GROWTHS for row in growth.rows()}
+DATASETS = {row.dataset.name: row.dataset for row in ROWS.values() if row.flow is Flow.READ}

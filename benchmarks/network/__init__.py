@@ -1,0 +1,1 @@
+"""The servers that the benchmark puts between a client and its data."""

@@ -1,5 +1,6 @@
 """Measures a block of code. It imports next to nothing, so that it can also time imports."""
 
+import os
 import signal
 import time
 
@@ -13,13 +14,18 @@ class Clock:
 
     def __enter__(self) -> None:
         signal.setitimer(signal.ITIMER_REAL, self._limit)
-        self._cpu = time.process_time()
+        self._cpu = _cpu_seconds()
         self._began = time.monotonic()
 
     def __exit__(self, *exception: object) -> None:
-        seconds, cpu = time.monotonic() - self._began, time.process_time() - self._cpu
+        seconds, cpu = time.monotonic() - self._began, _cpu_seconds() - self._cpu
         signal.setitimer(signal.ITIMER_REAL, 0)
         self.figures = {"began": self._began, "seconds": seconds, "cpu": cpu, "rss": _peak_rss()}
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def _peak_rss() -> int:

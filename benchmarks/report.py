@@ -80,7 +80,7 @@ def _table(rows: list[tuple[Row, dict[str, Any]]]) -> list[str]:
     legend = (
         "Times are in seconds, and the fastest is bold. `link` is the least time that the link allows. "
         "† marks a single run, `>` a run that was stopped, and `no` a client that could not run the workload. "
-        "An empty cell was not measured. `benchmarks/results.json` has the CPU time, memory and traffic of every client."
+        "An empty cell was not measured. `benchmarks/results.json` has every client's CPU time, memory and traffic."
     )
     sections = ["\n".join(f"| {' | '.join(line)} |" for line in lines), legend]
     return sections + (["\n".join(f"{number}. {note}" for number, note in enumerate(notes, 1))] if notes else [])

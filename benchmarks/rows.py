@@ -13,6 +13,8 @@ DELAY = 0.040
 _ALL = ("gcsfs", "gcsfs-blockcache", "google-cloud-storage", "obstore", "pyarrow", "blobfile")
 # gcsfs's block cache acts on open readers alone.
 _NO_READERS = tuple(name for name in _ALL if name != "gcsfs-blockcache")
+# The other peers read a large file through one connection, and obstore does that at the limit of the link.
+_BULK_READERS = ("gcsfs", "obstore")
 _TRANSFER = ("gcsfs", "google-cloud-storage")
 
 
@@ -101,7 +103,7 @@ _ROWS = (
     Row("list-stat", "list 50 files and stat each", work.list_and_stat, data.FEW_SMALL, peers=_NO_READERS,
         max_ratio=1.0),
     Row("walk", "walk 3,000 objects in 60 directories", work.walk, data.TREE, peers=_NO_READERS, max_ratio=1.0),
-    Row("glob", "glob d*/f1?.bin in that tree", work.glob, data.TREE, peers=_NO_READERS, max_ratio=1.0),
+    Row("glob", "glob d*/f1?.bin among 3,000 objects", work.glob, data.TREE, peers=_NO_READERS, max_ratio=1.0),
     Row("delete", "delete a tree of 500", work.delete, data.DOOMED, Flow.DELETE, peers=_NO_READERS,
         round_trips=2, max_ratio=0.2),
     Row("import", "import, and read one small file", None, data.ONE_SMALL, peers=_NO_READERS,
@@ -119,9 +121,10 @@ _ROWS = (
     Row("tree-down", "download 2,000 small files and one of 1 GiB", work.download_tree, data.MIXED,
         peers=_TRANSFER, time_limit=90, round_trips=2, payload=1024 * MIB + 2000 * 16 * KIB,
         max_ratio=1.0, max_rss=400 * MIB),
-    *(replace(row, name=f"{row.name}-5ms", title=f"{row.title}, at 5 ms", delay=0.005, max_ratio=1.0)
+    *(replace(row, name=f"{row.name}-5ms", title=f"{row.title}, at 5 ms", peers=_BULK_READERS,
+              delay=0.005, max_ratio=1.0)
       for row in (_STREAM, _WHOLE)),
-    *(replace(row, name=f"{row.name}-tls", title=f"{row.title}, over TLS", tls=True, max_ratio=1.0)
+    *(replace(row, name=f"{row.name}-tls", title=f"{row.title}, over TLS", peers=_BULK_READERS, tls=True, max_ratio=1.0)
       for row in (_STREAM, _WHOLE)),
     Row("local", "open and read a local 16 KiB file, 50,000 times", work.local_file, data.ONE_SMALL, Flow.LOCAL,
         peers=("built-in",), round_trips=0, max_ratio=1.3),

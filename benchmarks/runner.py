@@ -25,7 +25,6 @@ from benchmarks.store import Store
 Run = dict[str, Any]
 """The figures of one run, or its `failure`."""
 
-_CLOSE_BEHIND = 1.25
 _HOPELESS = 3
 _PATIENCE = 3.0
 _SET_UP_SECONDS = 120
@@ -65,19 +64,19 @@ class Runner:
         chosen = self._options.clients
         runs: dict[str, list[Run]] = {name: [] for name in (*row.peers, "tffs") if not chosen or name in chosen}
         with self._local_copy(row):
-            for _ in range(self._options.runs):
-                for client in self._due(row, runs):
+            while due := self._due(row, runs):
+                for client in due:
                     runs[client].append(self._run(row, client, self._time_limit(row, client, runs)))
         return runs
 
     def _due(self, row: Row, runs: dict[str, list[Run]]) -> list[str]:
-        """After the first round: tffs, the fastest peer, and the next if it is close behind."""
-        working = [client for client, done in runs.items() if not done or "failure" not in done[-1]]
-        if self._options.thorough:
-            return working
-        times = _peer_times(runs)
-        contenders = [peer for peer in list(times)[:2] if times[peer] <= _CLOSE_BEHIND * min(times.values())]
-        return [client for client in working if not runs[client] or client in ("tffs", row.ratio_to, *contenders)]
+        """The clients of the next round. After the first, those are tffs and the peer that it has to beat."""
+        repeated = runs if self._options.thorough else ("tffs", row.ratio_to, next(iter(_peer_times(runs)), None))
+        return [
+            client
+            for client, done in runs.items()
+            if not done or (client in repeated and len(done) < self._options.runs and "failure" not in done[-1])
+        ]
 
     def _time_limit(self, row: Row, client: str, runs: dict[str, list[Run]]) -> float:
         if self._options.thorough or client in ("tffs", row.ratio_to):

@@ -43,7 +43,7 @@ class Gcsfs(Client):
     def rmtree(self, directory: str) -> None:
         # gcsfs deletes in batches only on Google's own host. The emulator can take them too.
         with mock.patch.object(type(self._fs), "on_google", True):
-            self._fs.rm(directory, recursive=True)
+            self._fs.rm(self._fs.find(directory))
 
     def upload_tree(self, local: str, directory: str) -> None:
         self._fs.put(f"{local}/", f"{directory}/", recursive=True)

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from fnmatch import filter
 from pathlib import Path
 from typing import Any
@@ -70,20 +69,17 @@ class Google(Client):
         sliced = [] if self.endpoint else [file for file in files if file.stat().st_size >= _SLICED]
         pairs = {file: (str(file), self._blob(f"{directory}/{file.relative_to(local)}")) for file in sorted(files)}
         for file in sliced:
-            transfer_manager.upload_chunks_concurrently(*pairs.pop(file), worker_type=transfer_manager.THREAD)
+            transfer_manager.upload_chunks_concurrently(*pairs.pop(file))
         transfer_manager.upload_many(list(pairs.values()), **_ON_THREADS)
 
     def download_tree(self, directory: str, local: str) -> None:
         pairs = [(blob, local + _path(blob).removeprefix(directory)) for blob in self._list(directory)]
         for parent in {Path(file).parent for _, file in pairs}:
             parent.mkdir(parents=True, exist_ok=True)
-        small = [(blob, file) for blob, file in pairs if blob.size < _SLICED]
-        with ThreadPoolExecutor(1) as beside:
-            done = beside.submit(transfer_manager.download_many, small, **_ON_THREADS)
-            for blob, file in pairs:
-                if blob.size >= _SLICED:
-                    transfer_manager.download_chunks_concurrently(blob, file, worker_type=transfer_manager.THREAD)
-            done.result()
+        for blob, file in pairs:
+            if blob.size >= _SLICED:
+                transfer_manager.download_chunks_concurrently(blob, file)
+        transfer_manager.download_many([pair for pair in pairs if pair[0].size < _SLICED], **_ON_THREADS)
 
     def _blob(self, path: str) -> storage.Blob:
         bucket, _, name = path.partition("/")

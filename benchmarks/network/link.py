@@ -30,6 +30,7 @@ _JSON = re.compile(rb"\r\ncontent-type: *application/json", re.IGNORECASE)
 _XML = re.compile(rb"\r\ncontent-type: *\w+/xml", re.IGNORECASE)
 _CONTENT_ID = re.compile(rb"\ncontent-id:", re.IGNORECASE)
 _BATCH_PART = re.compile(rb"Content-Type: application/http(\r?\n)")
+_UNENDED_PART = re.compile(rb"\n\n--(?<=[^\n]\n\n--)")
 _CLOSE = re.compile(rb"\r\nconnection: *close", re.IGNORECASE)
 _COMPOSE = re.compile(rb"POST \S+/compose[? ]")
 _LISTING = re.compile(rb"GET (/storage/v1/b/[^/]+/o)/?(?:\?(\S*))? ")
@@ -145,9 +146,8 @@ class Connection:
         elif length is None or length <= _SMALL:
             body = self._client.body(head)
             exchange.sent = len(body)
-            if head.startswith(b"POST /batch/") and not _CONTENT_ID.search(body):
-                # GCS takes a part without an ID, as google-cloud-storage sends them. The emulator drops it.
-                body = _BATCH_PART.sub(rb"\g<0>Content-ID: <part>\1", body)
+            if head.startswith(b"POST /batch/"):
+                body = _strict_batch(body)
             self._wait(len(body), self._link.up)
             self._server.socket.sendall(with_length(head, len(body)) + body)
         else:
@@ -201,6 +201,13 @@ class Connection:
         pause = max(self._pace.book(size, now), shared.book(size, now)) - now
         if pause > 0:
             time.sleep(pause)
+
+
+def _strict_batch(body: bytes) -> bytes:
+    """Give each part an ID and a closing blank line. GCS needs neither, and some clients leave them out."""
+    if not _CONTENT_ID.search(body):
+        body = _BATCH_PART.sub(rb"\g<0>Content-ID: <part>\1", body)
+    return _UNENDED_PART.sub(b"\n\n\n--", body)
 
 
 def main() -> None:

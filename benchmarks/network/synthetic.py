@@ -69,6 +69,7 @@ class Bucket:
 
 def _resource(name: str, blob: Blob) -> dict[str, str]:
     return {
+        "kind": "storage#object",
         "name": name,
         "size": str(blob.size),
         "crc32c": checksum(blob),

@@ -1,0 +1,102 @@
+"""One file API for local disk, memory and Google Cloud Storage, open to other stores through plugins.
+
+Importing tffs loads nothing else: each name is imported when it is first used.
+"""
+
+TYPE_CHECKING = False  # importing `typing` for this would cost more than the rest of this module
+if TYPE_CHECKING:
+    from tffs import errors, plugin
+    from tffs._api import (
+        configure,
+        copy,
+        exists,
+        filesystem,
+        flush_caches,
+        glob,
+        isdir,
+        isfile,
+        listdir,
+        load_plugin,
+        makedirs,
+        mkdir,
+        mmap,
+        open,
+        read_bytes,
+        read_many,
+        read_ranges,
+        read_text,
+        register,
+        remove,
+        rename,
+        rmdir,
+        rmtree,
+        scandir,
+        schemes,
+        signed_url,
+        stat,
+        stats,
+        walk,
+        write_bytes,
+        write_text,
+    )
+    from tffs._filesystem import FileSystem
+    from tffs.plugin import Stat
+
+__all__ = [
+    "FileSystem",
+    "Stat",
+    "configure",
+    "copy",
+    "errors",
+    "exists",
+    "filesystem",
+    "flush_caches",
+    "glob",
+    "isdir",
+    "isfile",
+    "listdir",
+    "load_plugin",
+    "makedirs",
+    "mkdir",
+    "mmap",
+    "open",
+    "plugin",
+    "read_bytes",
+    "read_many",
+    "read_ranges",
+    "read_text",
+    "register",
+    "remove",
+    "rename",
+    "rmdir",
+    "rmtree",
+    "scandir",
+    "schemes",
+    "signed_url",
+    "stat",
+    "stats",
+    "walk",
+    "write_bytes",
+    "write_text",
+]
+
+_MODULES = ("aio", "errors", "fsspec", "gfile", "plugin")
+_HOMES = {"FileSystem": "_filesystem", "Path": "_path", "Stat": "plugin", "SyncResult": "_sync"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'tffs' has no attribute {name!r}")
+        from importlib import import_module
+
+        from tffs._setup import setup_lock
+
+        with setup_lock:
+            if name in _MODULES:
+                return import_module(f"tffs.{name}")
+            value = globals()[name] = getattr(import_module(f"tffs.{_HOMES.get(name, '_api')}"), name)
+            return value
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

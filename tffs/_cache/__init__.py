@@ -1,0 +1,1 @@
+"""What the core keeps of remote files, and how it fetches ahead."""

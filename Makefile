@@ -1,0 +1,51 @@
+# Every target sets up what it needs, in .venv. Pass PYTHON=python3.13 to choose the interpreter.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: quickstart test test-torch lint format bench clean
+
+quickstart: $(VENV)/.extra-emulator
+	$(BIN)/python examples/quickstart.py
+
+test: $(VENV)/.extra-dev $(VENV)/.wheelhouse
+	scripts/offline $(BIN)/python -m pytest -n 3 --dist worksteal $(ARGS)
+
+test-torch: $(VENV)/.extra-dev
+	$(INSTALL) 'torch==2.13.0'
+	scripts/offline $(BIN)/python -m pytest tests/torch
+
+lint: $(VENV)/.extra-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+format: $(VENV)/.extra-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/.extra-bench
+ifdef BUCKET
+	$(BIN)/python -m benchmarks --bucket '$(BUCKET)' $(ARGS)
+else
+	scripts/offline $(BIN)/python -m benchmarks $(ARGS)
+endif
+
+clean:
+	rm -rf $(VENV) build dist .hypothesis .*_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.extra-%: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+# The tests that install tffs into a clean environment run offline, and take what it depends on from here.
+$(VENV)/.wheelhouse: pyproject.toml | $(BIN)/python
+	rm -rf $(VENV)/wheelhouse
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --wheel-dir $(VENV)/wheelhouse '.[emulator,testing]' hatchling
+	rm $(VENV)/wheelhouse/tffs_vfs-*.whl
+	touch $@

@@ -1,0 +1,158 @@
+"""One request to GCS: where it goes, who it is from, who pays, and what its status means."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlsplit
+
+from tffs import errors
+from tffs.errors import InvalidArgumentError, OpError, UnavailableError
+from tffs.plugin import Context, CreateOptions
+from tffs_gcs._transport import Body, Origin, Response
+
+if TYPE_CHECKING:
+    from tffs_gcs._credentials import Identity
+
+_SESSION = re.compile(r"upload_id=[^\s&\"']*", re.IGNORECASE)
+_LONGEST_MESSAGE = 400
+
+
+class Client:
+    def __init__(
+        self, context: Context, endpoint: str | None, credentials: object, anonymous: bool, user_project: str | None
+    ) -> None:
+        emulator = os.environ.get("STORAGE_EMULATOR_HOST", "").strip()
+        emulated = endpoint is None and emulator not in ("", "default")
+        universe = os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or "googleapis.com"
+        if emulated:
+            self.endpoint = _endpoint(emulator, "STORAGE_EMULATOR_HOST", "http")
+        else:
+            self.endpoint = _endpoint(endpoint or f"storage.{universe}", "the `endpoint` setting", "https")
+        self.context = context
+        self.user_project = user_project
+        self._origin = Origin(self.endpoint, context.timeout)
+        self._base = urlsplit(self.endpoint).path
+        self.identity: Identity | None = None
+        if credentials is not None or not (anonymous or emulated):
+            from tffs_gcs._credentials import Identity
+
+            self.identity = Identity(credentials, universe, context.timeout)
+
+    def target(self, url: str, query: Mapping[str, str]) -> str:
+        if self.user_project is not None:
+            query = {**query, "userProject": self.user_project}
+        pairs = "&".join([f"{name}={quote(value, safe='')}" for name, value in query.items()])
+        return f"{self._base}{url}?{pairs}" if pairs else self._base + url
+
+    def send(
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str] | None = None,
+        body: Body | None = None,
+        *,
+        slow: bool = False,
+    ) -> Response:
+        """Send a request, again after a 401 if the credentials can be renewed. `slow` is for work inside the server."""
+        renewed = False
+        while True:
+            sent = {"User-Agent": "tffs", **(headers or {})}
+            if self.identity is not None:
+                self.identity.apply(sent)
+            self.context.count_request()
+            response = self._origin.request(method, target, sent, body, 4 * self.context.timeout if slow else None)
+            if response.status != 401:
+                return response
+            refusal = _message(response.read())
+            if renewed or self.identity is None or not self.identity.renew(sent):
+                advice = self.identity.advice() if self.identity else "The request was anonymous; pass `credentials`"
+                raise errors.UnauthenticatedError(f"GCS answered 401: {refusal}. {advice}")
+            renewed = True
+
+    def call(
+        self,
+        method: str,
+        url: str,
+        query: Mapping[str, str],
+        document: Mapping[str, Any] | None = None,
+        *,
+        options: CreateOptions | None = None,
+        slow: bool = False,
+    ) -> dict[str, Any]:
+        """A request with JSON both ways."""
+        target = self.target(url, {**query, "prettyPrint": "false"})
+        if document is None:
+            response = self.send(method, target, None, [] if method == "POST" else None, slow=slow)
+        else:
+            headers = {"Content-Type": "application/json"}
+            response = self.send(method, target, headers, [json.dumps(document).encode()], slow=slow)
+        return document_of(response, options)
+
+
+def document_of(response: Response, options: CreateOptions | None = None) -> dict[str, Any]:
+    body = response.read()
+    if not 200 <= response.status < 300:
+        raise error_for(response.status, body, options)
+    try:
+        document = json.loads(body)
+    except ValueError:
+        document = None
+    if not isinstance(document, dict):
+        raise UnavailableError("the server's reply is not the JSON that GCS sends")
+    return document
+
+
+def error_for(status: int, body: bytes, options: CreateOptions | None = None) -> OpError:
+    """What a status means. `options` are those of the write that got it."""
+    said = _message(body)
+    message, lower = f"GCS answered {status}: {said}", said.lower()
+    if status == 404:
+        return errors.NotFoundError("no such object")
+    if status == 412 and options is not None and options.if_absent:
+        return errors.AlreadyExistsError("it exists already. Choose another name, or overwrite it")
+    if status == 412:
+        return errors.FileChangedError("another writer has changed or deleted it, so nothing was done; read it again")
+    if status == 429:
+        return errors.ThrottledError(f"{message}. One name takes about one write a second")
+    if status == 408 or (status >= 500 and status != 501):
+        return UnavailableError(message)
+    if "requester pays" in lower:
+        return errors.PermissionDeniedError(f"{message}. Name the project to bill in the `user_project` setting")
+    if status == 401:
+        return errors.UnauthenticatedError(message)
+    if status == 403:
+        return errors.PermissionDeniedError(f"{message}. Ask for that permission, or use other credentials")
+    if options is not None and any(word in lower for word in ("zonal", "rapid", "appendable")):
+        return errors.UnimplementedError(
+            f"{message}. A zonal bucket takes writes only over gRPC: install gcsfs, and write to gcsfs://bucket/name"
+        )
+    if status == 400 and options is not None and "crc32c" in lower:
+        return errors.DataLossError(f"the bytes were damaged on their way, and nothing was stored. {message}")
+    kinds = {400: InvalidArgumentError, 409: errors.FailedPreconditionError, 501: errors.UnimplementedError}
+    return kinds.get(status, errors.UnknownError)(message)
+
+
+def _message(body: bytes) -> str:
+    """The server's own words, as one printable line."""
+    try:
+        text = str(json.loads(body)["error"]["message"])
+    except (KeyError, TypeError, ValueError):
+        text = body[: 4 * _LONGEST_MESSAGE].decode(errors="replace")
+    text = " ".join(_SESSION.sub("upload_id=...", text).split())[:_LONGEST_MESSAGE].rstrip(".")
+    return "".join(letter if letter.isprintable() else "?" for letter in text) or "no reason given"
+
+
+def _endpoint(text: str, source: str, default_scheme: str) -> str:
+    try:
+        parts = urlsplit(text if "://" in text else f"{default_scheme}://{text}")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:
+        valid = False
+    if not valid or not re.fullmatch(r"[!-~]+", text) or parts.query:
+        shown = re.sub(r"[^/]*@", "...@", text)
+        raise InvalidArgumentError(f"{source} is {shown!r}; write it as host:port, or with http:// or https:// before")
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/storage/v1')}"

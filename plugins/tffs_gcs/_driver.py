@@ -1,0 +1,254 @@
+"""The driver: each operation as requests of the JSON API."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from tffs.errors import (
+    FileChangedError,
+    InvalidArgumentError,
+    NotFoundError,
+    OpError,
+    UnavailableError,
+    UnimplementedError,
+)
+from tffs.plugin import (
+    BucketOptions,
+    Context,
+    CreateOptions,
+    DeleteOptions,
+    Download,
+    Driver,
+    ListOptions,
+    ReadOptions,
+    SignOptions,
+    Stat,
+    Upload,
+)
+from tffs_gcs import _batch, _objects
+from tffs_gcs._client import Client, error_for
+from tffs_gcs._listing import Lister
+from tffs_gcs._transport import Response
+from tffs_gcs._upload import MultipartUpload, ResumableUpload
+
+_CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
+_CRC = re.compile(r"crc32c=([A-Za-z0-9+/]{6}==)")
+
+
+class GcsDriver(Driver):
+    """Google Cloud Storage.
+
+    Args:
+        endpoint: the server, instead of Google's or the one in STORAGE_EMULATOR_HOST.
+        credentials: a google.auth object, or a key as a file's path or a dict. By default, Google's default chain.
+        anonymous: send no credentials, and look for none.
+        user_project: the project to bill, for requester-pays buckets.
+    """
+
+    api_version = 1
+    aliases = ("gs", "gcs")
+    remote = counts_requests = True
+    supports_if_absent = supports_if_version = supports_metadata = True
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        endpoint: str | None = None,
+        credentials: object = None,
+        anonymous: bool = False,
+        user_project: str | None = None,
+    ) -> None:
+        super().__init__(context)
+        for name, value in ("endpoint", endpoint), ("user_project", user_project):
+            if value is not None and not (isinstance(value, str) and value):
+                raise InvalidArgumentError(f"the setting {name} is {value!r}; it must be a str that is not empty")
+        if not isinstance(anonymous, bool) or (anonymous and credentials is not None):
+            raise InvalidArgumentError("the setting anonymous must be True or False, and False beside credentials")
+        self._client = Client(context, endpoint, credentials, anonymous, user_project)
+        self._lister = Lister(self._client)
+        self._cannot_move: set[str] = set()  # buckets
+
+    def check_name(self, path: str) -> None:
+        _objects.split_object(path)
+
+    def stat(self, path: str) -> Stat:
+        return self._stat(path, {})
+
+    def stat_version(self, path: str, version: str) -> Stat:
+        try:
+            return self._stat(path, {"generation": version})
+        except NotFoundError:
+            raise FileChangedError("it was replaced or deleted while it was being read; open it again") from None
+
+    def read(self, path: str, options: ReadOptions) -> Download:
+        pin = {} if options.version is None else {"generation": options.version}
+        target = self._client.target(f"/download{_existing_url(path)}", {"alt": "media", **pin})
+        # Unless gzip is accepted, GCS decodes a gzip-encoded object and ignores the range.
+        headers = {"Range": f"bytes={options.start}-{max(options.start, options.stop - 1)}", "Accept-Encoding": "gzip"}
+        response = self._client.send("GET", target, headers)
+        if response.status in (200, 206):
+            try:
+                return _download(path, response, options)
+            except BaseException:
+                response.close()
+                raise
+        body = response.read()
+        if response.status != 416:
+            raise error_for(response.status, body)
+        stat = self._stat(path, pin)  # the range starts past the end, and this reply does not say of which version
+        if stat.size > options.start:
+            raise UnavailableError("the object grew while it was being opened")
+        return Download(stat=stat, body=())
+
+    def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
+        return self._lister.directory(path, options)
+
+    def list_tree(self, path: str) -> Iterable[Stat]:
+        return self._lister.tree(path)
+
+    def create(self, path: str, options: CreateOptions) -> Upload:
+        return (ResumableUpload if options.size is None else MultipartUpload)(self._client, path, options)
+
+    def delete(self, path: str, options: DeleteOptions) -> None:
+        bucket, name = _objects.split(path)
+        if not name:
+            raise InvalidArgumentError("it is a bucket, and tffs never removes one")
+        folder = name.endswith("/") and self._lister.is_hierarchical(bucket, name)
+        response = self._client.send("DELETE", self._delete_target(path, options.if_version))
+        body = response.read()
+        if not 200 <= response.status < 300 and not (folder and response.status == 404):
+            raise error_for(response.status, body)
+        if folder:
+            self._lister.delete_folder(bucket, name)
+
+    def delete_many(self, files: Sequence[Stat]) -> Sequence[OpError | None]:
+        markers = (_objects.split(file.path) for file in files if file.path.endswith("/"))
+        if any(self._lister.is_hierarchical(*marker) for marker in markers):
+            raise UnimplementedError("folders are deleted one by one")
+        return _batch.delete(self._client, [self._delete_target(file.path, file.version) for file in files])
+
+    def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
+        url = f"{_objects.object_url(source.path)}/rewriteTo{_objects.object_url(path).removeprefix('/storage/v1')}"
+        query = {"sourceGeneration": str(source.version), **_objects.precondition(options)}
+        resource = _objects.resource_of(options, source)
+        resource.pop("storageClass", None)  # a copy takes its own bucket's
+        step = partial(self._client.call, "POST", url, query, resource, options=options, slow=True)
+        reply = step()
+        while not reply.get("done"):
+            if not reply.get("rewriteToken"):
+                raise UnavailableError("the server neither finished the copy nor said how to go on")
+            query["rewriteToken"] = reply["rewriteToken"]
+            reply = self._continue_copy(step)
+        return _objects.stat_of(_objects.split(path)[0], reply.get("resource", {}))
+
+    def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
+        bucket, _ = _objects.split_object(path)
+        if bucket != _objects.split(source.path)[0] or bucket in self._cannot_move:
+            raise UnimplementedError("there is no move between these two")
+        url = f"{_objects.object_url(source.path)}/moveTo/o/{_objects.object_url(path).rpartition('/')[2]}"
+        query = {"ifSourceGenerationMatch": str(source.version), **_objects.precondition(options)}
+        try:
+            self._client.call("POST", url, query, options=options, slow=True)
+        except (InvalidArgumentError, NotFoundError):
+            self.stat(source.path)  # if the source is there, it is the call that the server does not know
+            self._cannot_move.add(bucket)
+            raise UnimplementedError("this server has no move") from None
+
+    def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
+        document: dict[str, Any] = {
+            "sourceObjects": [
+                {"name": _objects.split(part.path)[1], "generation": int(str(part.version))} for part in parts
+            ],
+            "destination": _objects.resource_of(options),
+        }
+        if all(part.path != path for part in parts) and options.like is None and not options.if_absent:
+            document["deleteSourceObjects"] = True  # spares the parts a week of billed soft deletion
+        url, query = f"{_objects.object_url(path)}/compose", _objects.precondition(options)
+        reply = self._client.call("POST", url, query, document, options=options, slow=True)
+        return _objects.stat_of(_objects.split(path)[0], reply)
+
+    def signed_url(self, path: str, options: SignOptions) -> str:
+        from tffs_gcs import _admin
+
+        return _admin.sign(self._client, *_objects.split_object(path), options)
+
+    def make_bucket(self, path: str, options: BucketOptions) -> None:
+        from tffs_gcs import _admin
+
+        bucket, name = _objects.split(path)
+        if name:
+            raise InvalidArgumentError("give the bucket alone, as in gs://bucket")
+        _admin.make_bucket(self._client, bucket, options.project, options.location)
+
+    def _stat(self, path: str, query: dict[str, str]) -> Stat:
+        return _objects.stat_of(_objects.split(path)[0], self._client.call("GET", _existing_url(path), query))
+
+    def _delete_target(self, path: str, version: str | None) -> str:
+        return self._client.target(_objects.object_url(path), {} if version is None else {"ifGenerationMatch": version})
+
+    def _continue_copy(self, step: partial[dict[str, Any]]) -> dict[str, Any]:
+        """Retry a later step of a copy, rather than lose those before it. Any step may be the one that commits."""
+        broken: list[OpError] = []
+
+        def attempt() -> dict[str, Any]:
+            try:
+                return step()
+            except UnavailableError as error:
+                broken.append(error)
+                raise
+
+        try:
+            return self.context.retry(attempt)
+        except OpError:
+            if broken:  # the core then looks whether the copy has landed
+                raise broken[-1] from None
+            raise
+
+
+def _existing_url(path: str) -> str:
+    """A bucket is no object, and asking for it as one would take the right to read the bucket itself."""
+    if not _objects.split(path)[1]:
+        raise NotFoundError("no such object")
+    return _objects.object_url(path)
+
+
+def _download(path: str, response: Response, options: ReadOptions) -> Download:
+    headers = response.headers
+    try:
+        if response.status == 206:
+            span = _CONTENT_RANGE.fullmatch(headers["content-range"])
+            if span is None or int(span[1]) != options.start:
+                raise ValueError
+            size, body = int(span[3]), response.pieces()
+        else:
+            size = int(headers.get("x-goog-stored-content-length") or headers["content-length"])
+            body = _sliced(response.pieces(), options.start, options.stop)
+        version = str(int(headers["x-goog-generation"]))
+    except (KeyError, ValueError):
+        raise UnavailableError("the server's reply to a read lacks the size, the range or the generation") from None
+    encoding = headers.get("x-goog-stored-content-encoding") or headers.get("content-encoding")
+    crc = _CRC.search(headers.get("x-goog-hash", ""))
+    stat = Stat(
+        path=path,
+        size=size,
+        version=version,
+        crc32c=_objects.decode_crc(crc[1]) if crc else None,
+        content_encoding=None if encoding == "identity" else encoding,
+    )
+    if options.stop <= options.start:
+        body = _sliced(body, 0, 0)
+    return Download(stat=stat, body=body, close=response.close, abridged=True)
+
+
+def _sliced(pieces: Iterator[bytes], start: int, stop: int) -> Iterator[bytes]:
+    """A range of a reply that ignored the range."""
+    for piece in pieces:
+        if start < len(piece) and start < stop:
+            yield piece[max(start, 0) : stop]
+        start, stop = start - len(piece), stop - len(piece)
+        if stop <= 0:
+            return

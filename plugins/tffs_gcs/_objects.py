@@ -1,0 +1,100 @@
+"""Names and object resources: from tffs's terms to the JSON API's and back."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+from tffs.errors import InvalidArgumentError, UnavailableError
+from tffs.plugin import CreateOptions, Stat
+
+# Attributes that tffs has no name for, which an append or a guarded copy must carry over.
+_KEPT = ("cacheControl", "contentDisposition", "contentLanguage", "customTime", "storageClass")
+FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncoding,metadata", *_KEPT))
+DEFAULT_TYPE = "application/octet-stream"
+
+_BUCKET = re.compile(r"[A-Za-z0-9][\w.:-]*", re.ASCII)
+
+
+def split(path: str) -> tuple[str, str]:
+    """The bucket, and the name or prefix in it."""
+    bucket, _, name = path.partition("/")
+    if not _BUCKET.fullmatch(bucket):
+        raise InvalidArgumentError(
+            f"{bucket!r} is not a bucket's name. Write gs://bucket/name; a bucket has letters, digits and '-_.'"
+        )
+    try:
+        too_long = len(name.encode()) > 1024
+    except UnicodeEncodeError:
+        raise InvalidArgumentError("an object's name must be valid Unicode") from None
+    if too_long:
+        raise InvalidArgumentError("an object's name can have 1024 bytes of UTF-8 at most")
+    if "\n" in name or "\r" in name:
+        raise InvalidArgumentError("an object's name cannot hold a line break; strip it, if the path is a file's line")
+    return bucket, name
+
+
+def split_object(path: str) -> tuple[str, str]:
+    bucket, name = split(path)
+    if not name:
+        raise InvalidArgumentError("it names a bucket, and this call needs an object in one")
+    if name in (".", "..") or name.startswith(".well-known/acme-challenge/"):
+        raise InvalidArgumentError("GCS allows no object of this name; choose another")
+    return bucket, name
+
+
+def bucket_url(bucket: str) -> str:
+    return f"/storage/v1/b/{bucket}"
+
+
+def object_url(path: str) -> str:
+    bucket, name = split_object(path)
+    return f"/storage/v1/b/{bucket}/o/{quote(name, safe='')}"
+
+
+def encode_crc(crc: int) -> str:
+    return base64.b64encode(crc.to_bytes(4)).decode()
+
+
+def decode_crc(text: str) -> int:
+    return int.from_bytes(base64.b64decode(text))
+
+
+def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
+    try:
+        crc, encoding = resource.get("crc32c"), resource.get("contentEncoding")
+        return Stat(
+            path=f"{bucket}/{resource['name']}",
+            size=int(resource.get("size", 0)),
+            mtime_ns=round(datetime.fromisoformat(resource["updated"]).timestamp() * 1e6) * 1000,
+            version=str(int(resource["generation"])),
+            crc32c=decode_crc(crc) if crc else None,
+            content_type=resource.get("contentType"),
+            content_encoding=None if encoding in ("", "identity") else encoding,
+            metadata=resource.get("metadata") or {},
+            native={key: resource[key] for key in _KEPT if resource.get(key)},
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise UnavailableError("the server's description of the object is garbled") from None
+
+
+def resource_of(options: CreateOptions, like: Stat | None = None) -> dict[str, Any]:
+    """The writable fields of a new object."""
+    like = like or options.like
+    resource = {**((like and like.native) or {}), "contentType": options.content_type or DEFAULT_TYPE}
+    if options.content_encoding:
+        resource["contentEncoding"] = options.content_encoding
+    if options.metadata:
+        resource["metadata"] = dict(options.metadata)
+    return resource
+
+
+def precondition(options: CreateOptions) -> dict[str, str]:
+    if options.if_version is not None and not (options.if_version.isascii() and options.if_version.isdigit()):
+        raise InvalidArgumentError(f"if_version is {options.if_version!r}; give a `version` that tffs reported")
+    version = "0" if options.if_absent else options.if_version
+    return {} if version is None else {"ifGenerationMatch": version}

@@ -1,0 +1,155 @@
+"""Uploads: one multipart request for an object that is in memory whole, else a resumable session."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import google_crc32c
+
+from tffs.errors import AbortedError, InternalError, NotFoundError, OpError, OutcomeUnknownError, UnavailableError
+from tffs.plugin import CreateOptions, Stat
+from tffs_gcs import _objects
+from tffs_gcs._client import Client, document_of, error_for
+from tffs_gcs._transport import Response
+
+_GRANULE = 256 << 10  # every chunk but the last is a multiple of this
+_STORED = re.compile(r"bytes=0-(\d+)")
+
+
+class _Upload:
+    def __init__(self, client: Client, path: str, options: CreateOptions) -> None:
+        self._client = client
+        self._bucket, name = _objects.split_object(path)
+        self._options = options
+        self._resource = {"name": name, **_objects.resource_of(options)}
+        self._query = {"name": name, "prettyPrint": "false", **_objects.precondition(options)}
+        self._held = b""
+
+    def _post(self, kind: str, content_type: str, body: list[bytes]) -> Response:
+        target = self._client.target(f"/upload/storage/v1/b/{self._bucket}/o", {"uploadType": kind, **self._query})
+        response = self._client.send("POST", target, {"Content-Type": content_type}, body)
+        if response.status == 404:
+            response.read()
+            raise missing_bucket(self._bucket)
+        return response
+
+
+def missing_bucket(bucket: str) -> NotFoundError:
+    return NotFoundError(f"there is no bucket {bucket!r}. Check the name, or make it with `tffs mb`")
+
+
+class MultipartUpload(_Upload):
+    """The core makes a new one for each try."""
+
+    def write(self, data: bytes) -> None:
+        self._held += data
+
+    def commit(self) -> Stat:
+        resource = {**self._resource, "crc32c": _objects.encode_crc(google_crc32c.value(self._held))}
+        boundary = os.urandom(16).hex()
+        head = (
+            f"--{boundary}\r\nContent-Type: application/json; charset=UTF-8\r\n\r\n{json.dumps(resource)}\r\n"
+            f"--{boundary}\r\nContent-Type: {_one_line(resource['contentType'])}\r\n\r\n"
+        )
+        body = [head.encode(), self._held, f"\r\n--{boundary}--\r\n".encode()]
+        if len(self._held) < _GRANULE:
+            body = [b"".join(body)]
+        response = self._post("multipart", f"multipart/related; boundary={boundary}", body)
+        return _objects.stat_of(self._bucket, document_of(response, self._options))
+
+    def abort(self) -> None:
+        self._held = b""
+
+
+class ResumableUpload(_Upload):
+    """The session's URL is a credential, so it stays out of every message.
+
+    A chunk whose reply was lost is sent again, since GCS ignores bytes that it has. That takes one request fewer than
+    asking first, and an emulator takes that question for the order to commit half a file.
+    """
+
+    def __init__(self, client: Client, path: str, options: CreateOptions) -> None:
+        super().__init__(client, path, options)
+        self._session: str | None = None
+        self._stored = 0
+        self._crc = 0
+        self._final_sent = False
+
+    def write(self, data: bytes) -> None:
+        self._crc = google_crc32c.extend(self._crc, data)
+        self._held += data
+        if len(self._held) % _GRANULE == 0:
+            self._flush(final=False)
+
+    def commit(self) -> Stat:
+        resource = self._flush(final=True)
+        self._session = None
+        return _objects.stat_of(self._bucket, resource)
+
+    def abort(self) -> None:
+        session, self._session, self._held = self._session, None, b""
+        if session is not None:
+            with suppress(OpError):  # an abandoned session expires by itself
+                self._client.send("DELETE", session, None, []).read()
+
+    def _flush(self, *, final: bool) -> dict[str, Any]:
+        """Send what is held. Each piece of progress has the whole retry deadline."""
+        retry = self._client.context.retry
+        if self._session is None:
+            self._session = retry(self._start)
+        while True:
+            resource = retry(lambda: self._put(final))
+            # Less than a granule cannot be sent on its own, and waits for the next chunk.
+            if resource is not None or (not final and len(self._held) < _GRANULE):
+                return resource or {}
+
+    def _start(self) -> str:
+        response = self._post("resumable", "application/json", [json.dumps(self._resource).encode()])
+        body = response.read()
+        if response.status not in (200, 201):
+            raise error_for(response.status, body, self._options)
+        location = urlsplit(response.headers.get("location", ""))
+        if not location.path:
+            raise UnavailableError("the server began an upload without saying where it goes")
+        return f"{location.path}?{location.query}"  # never another host, which would get the token too
+
+    def _put(self, final: bool) -> dict[str, Any] | None:
+        assert self._session is not None
+        data = memoryview(self._held)[: None if final else len(self._held) // _GRANULE * _GRANULE]
+        start, stop = self._stored, self._stored + len(data)
+        span = f"{start}-{stop - 1}" if data else "*"
+        headers = {"Content-Range": f"bytes {span}/{stop if final else '*'}"}
+        if final:
+            headers["X-Goog-Hash"] = f"crc32c={_objects.encode_crc(self._crc)}"
+        repeated, self._final_sent = self._final_sent, final
+        response = self._client.send("PUT", self._session, headers, [data])
+        if response.status in (404, 410, 499):
+            response.read()
+            if repeated:
+                raise OutcomeUnknownError("the reply to its last chunk was lost, and the upload session is gone")
+            raise AbortedError("the upload session expired, and nothing was stored. Write the file again")
+        if response.status != 308:
+            resource = document_of(response, self._options)
+            if not final:
+                raise InternalError("the server committed the upload before its end; write the file again")
+            return resource
+        response.read()
+        acknowledged = _STORED.fullmatch(response.headers.get("range", ""))
+        stored = int(acknowledged[1]) + 1 if acknowledged else 0
+        if not start <= stored <= stop:
+            raise AbortedError(f"the server holds {stored} bytes of {stop} sent, so nothing was stored. Write it again")
+        if stored == start:
+            self._final_sent = repeated
+            raise UnavailableError("the server kept none of a chunk")
+        self._stored, self._held, self._final_sent = stored, self._held[stored - start :], False
+        return None
+
+
+def _one_line(content_type: str) -> str:
+    """A copy brings its content type from another store, where it may be any text."""
+    return "".join(letter for letter in content_type if letter.isprintable())

@@ -1,0 +1,131 @@
+"""The driver of the local disk."""
+
+from __future__ import annotations
+
+import errno
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from typing import IO, Any
+
+from tffs.errors import (
+    FailedPreconditionError,
+    FileChangedError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+)
+from tffs.plugin import CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, Stat
+from tffs_local._atomic import AtomicUpload
+from tffs_local._stat import describe
+
+_PIECE = 4 << 20
+
+
+class LocalDriver(Driver):
+    api_version = 1
+    directories = True
+    supports_if_absent = True
+
+    def check_name(self, path: str) -> None:
+        _valid(path)
+
+    def stat(self, path: str) -> Stat:
+        found = os.lstat(_valid(path))
+        is_link = stat.S_ISLNK(found.st_mode)
+        return describe(path, os.stat(path) if is_link else found, is_link=is_link)
+
+    def lstat(self, path: str) -> Stat:
+        found = os.lstat(_valid(path))
+        is_link = stat.S_ISLNK(found.st_mode)
+        return describe(path, os.stat(path) if is_link and os.path.exists(path) else found, is_link=is_link)
+
+    def resolve(self, path: str) -> str:
+        return os.path.realpath(_valid(path))
+
+    def open(self, path: str, mode: str, encoding: str | None, errors: str | None, newline: str | None) -> IO[Any]:
+        return open(_valid(path), mode, -1, encoding, errors, newline)
+
+    def read(self, path: str, options: ReadOptions) -> Download:
+        if not stat.S_ISREG(mode := os.stat(_valid(path)).st_mode) and not stat.S_ISDIR(mode):
+            raise FailedPreconditionError("it is a device or a pipe, which has no fixed content; read it with open()")
+        file = open(path, "rb", buffering=0)  # noqa: SIM115 - the download closes it
+        found = describe(path, os.fstat(file.fileno()))
+        return Download(stat=found, body=_body(file, found, options), close=file.close)
+
+    def mmap(self, path: str) -> memoryview:
+        with open(_valid(path), "rb") as file:
+            empty = not os.fstat(file.fileno()).st_size
+            return memoryview(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def list(self, path: str, options: ListOptions) -> Iterator[Stat]:
+        with os.scandir(_valid(path) or ".") as entries:
+            for entry in entries:
+                if entry.name.startswith(options.starts_with):
+                    try:
+                        found = self.lstat(path + entry.name)
+                    except FileNotFoundError:  # deleted since the directory was read
+                        continue
+                    yield found
+
+    def create(self, path: str, options: CreateOptions) -> AtomicUpload:
+        return AtomicUpload(_valid(path), options)
+
+    def delete(self, path: str, options: DeleteOptions) -> None:
+        os.unlink(_valid(path))
+
+    def mkdir(self, path: str) -> None:
+        os.mkdir(_valid(path))
+
+    def rmdir(self, path: str) -> None:
+        os.rmdir(_valid(path))
+
+    def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
+        """The default, but with the source's permission bits, as `shutil.copy` has it."""
+        download = self.read(source.path, ReadOptions(start=0, stop=source.size))
+        try:
+            if download.stat.version != source.version:
+                raise FileChangedError("it changed while it was being copied", source.path)
+            upload = AtomicUpload(path, options, os.stat(source.path).st_mode & 0o777)
+            try:
+                for piece in download.body:
+                    upload.write(piece)
+                return upload.commit()
+            finally:
+                upload.abort()
+        finally:
+            assert download.close is not None
+            download.close()
+
+    def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
+        try:
+            if options.if_absent:
+                os.link(source.path, _valid(path), follow_symlinks=False)
+                os.unlink(source.path)
+            else:
+                os.replace(source.path, _valid(path))
+        except OSError as error:
+            if error.errno == errno.EXDEV:
+                raise UnimplementedError("a rename cannot cross devices") from None
+            if error.errno == errno.ENOENT and os.path.lexists(source.path):
+                raise NotFoundError("its directory does not exist; make that first", path) from None
+            raise
+
+
+def _valid(path: str) -> str:
+    if "\0" in path:
+        raise InvalidArgumentError("a local path cannot hold a NUL character")
+    return path
+
+
+def _body(file: IO[bytes], found: Stat, options: ReadOptions) -> Iterator[bytes]:
+    file.seek(options.start)
+    left = min(options.stop, found.size) - options.start
+    while left > 0 and (piece := file.read(min(left, _PIECE))):
+        left -= len(piece)
+        yield piece
+    if describe(found.path, os.fstat(file.fileno())) != found:
+        raise FileChangedError("it changed while it was being read; try again", found.path)
+    if left > 0 or (options.start <= found.size <= options.stop and file.read(1)):
+        raise FailedPreconditionError("its size is not its length, as under /proc; read it with open()", found.path)

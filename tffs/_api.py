@@ -1,0 +1,98 @@
+"""The functions of `tffs`."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+
+from tffs import _mounts, _process, _registry, _uri
+from tffs._filesystem import FileSystem
+from tffs._uri import PathArg
+from tffs.errors import OpError
+from tffs.plugin import Driver
+
+default = FileSystem._of(None)
+
+open = default.open
+read_bytes = default.read_bytes
+read_text = default.read_text
+write_bytes = default.write_bytes
+write_text = default.write_text
+read_many = default.read_many
+read_ranges = default.read_ranges
+mmap = default.mmap
+stat = default.stat
+exists = default.exists
+isfile = default.isfile
+isdir = default.isdir
+listdir = default.listdir
+scandir = default.scandir
+walk = default.walk
+glob = default.glob
+mkdir = default.mkdir
+makedirs = default.makedirs
+remove = default.remove
+rmdir = default.rmdir
+rmtree = default.rmtree
+rename = default.rename
+copy = default.copy
+signed_url = default.signed_url
+
+
+def schemes() -> list[str]:
+    """The schemes that have a plugin, sorted. Any other is offered to fsspec."""
+    return _registry.schemes()
+
+
+def register(scheme: str, driver_class: type[Driver], *, replace: bool = False) -> None:
+    """Serve `scheme` with this driver, in this process. `replace` takes it over from another."""
+    _mounts.register(_registry.normal(scheme), driver_class, replace=replace)
+
+
+def load_plugin(path_or_module: PathArg | ModuleType, *, replace: bool = False) -> list[str]:
+    """Register the drivers that a file's or a module's `tffs_plugin()` returns, and return their schemes.
+
+    If one cannot be registered, the others still are, and the first error is raised.
+    """
+    offered, failures = _registry.offered_by(path_or_module), []
+    for scheme, driver_class in offered.items():
+        try:
+            register(scheme, driver_class, replace=replace)
+        except OpError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return sorted(map(_registry.normal, offered))
+
+
+def filesystem(scheme: str, **settings: Any) -> FileSystem:
+    """The filesystem with these settings on top of the configured ones. Equal settings give the same object."""
+    return FileSystem._of(_mounts.mount(_registry.normal(scheme), settings))
+
+
+def configure(scheme: str | None = None, **settings: Any) -> None:
+    """Change settings for one scheme or for all: for the functions of `tffs`, and for filesystems made from now on."""
+    _mounts.configure(None if scheme is None else _registry.normal(scheme), settings)
+
+
+def flush_caches(path: PathArg | None = None) -> None:
+    """Forget what is cached of a file, of a directory with all under it, or of everything."""
+    process = _process.current()
+    if path is None:
+        process.changes.record_all()
+        process.stats.clear()
+        process.blocks.clear()
+    else:
+        at = default._locate(path)
+        at.store.forget(at.path)
+        process.changes.record_tree(at.store.scheme, _uri.as_directory(at.path))
+
+
+def stats() -> dict[str, int]:
+    """This process's counts for remote stores.
+
+    The keys are `requests`, `retries`, `bytes_read`, `bytes_written`, `hits` and `misses` (of the block cache),
+    `stat_hits`, `stat_misses` and `cached_bytes`.
+    """
+    process = _process.current()
+    return {**process.counters.snapshot(), "cached_bytes": process.blocks.size}

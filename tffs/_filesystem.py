@@ -1,0 +1,328 @@
+"""The public calls. They check their arguments, find the store, and hand over."""
+
+from __future__ import annotations
+
+import io
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import timedelta
+from typing import IO, Any, Literal, overload
+
+from tffs import _bulk, _commit, _directories, _glob, _mounts, _remove, _transfer, _tree, _uri
+from tffs._mounts import Location, Mount
+from tffs._setup import setup_lock
+from tffs._streams.base import MODES, check_text_arguments
+from tffs._streams.reading import BinaryReader, TextReader, open_reader
+from tffs._streams.writing import BinaryWriter, TextWriter, open_writer
+from tffs._uri import PathArg
+from tffs._writer import Writer, create_options
+from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
+from tffs.plugin import SignOptions, Stat
+
+_LONGEST_LINK = 7 * 24 * 3600
+
+
+class FileSystem:
+    """One scheme with one set of settings. Get one from `tffs.filesystem`.
+
+    Paths are written in full, scheme included. In a call with two paths, one may belong to another scheme.
+    """
+
+    _mount: Mount | None  # None for the one behind the functions of `tffs`, which serves every scheme
+
+    def __init__(self) -> None:
+        raise TypeError("call tffs.filesystem(scheme, **settings) to get a FileSystem")
+
+    @classmethod
+    def _of(cls, mount: Mount | None) -> FileSystem:
+        with setup_lock:
+            if mount not in _instances:
+                _instances[mount] = object.__new__(cls)
+                _instances[mount]._mount = mount
+            return _instances[mount]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileSystem._of, (self._mount,)
+
+    def __repr__(self) -> str:
+        if self._mount is None:
+            return "<tffs.FileSystem>"
+        names = "".join(f" {name}=..." for name in self._mount.settings)  # the values may be secrets
+        return f"<tffs.FileSystem {self._mount.scheme}://{names}>"
+
+    @overload
+    def open(
+        self,
+        path: PathArg,
+        mode: Literal["r", "rt"] = "r",
+        *,
+        encoding: str | None = ...,
+        errors: str | None = ...,
+        newline: str | None = ...,
+        if_version: str | None = ...,
+        raw: bool = ...,
+    ) -> TextReader: ...
+    @overload
+    def open(
+        self, path: PathArg, mode: Literal["rb"], *, if_version: str | None = ..., raw: bool = ...
+    ) -> BinaryReader: ...
+    @overload
+    def open(self, path: PathArg, mode: Literal["w", "wt", "a", "at", "x", "xt"], **options: Any) -> TextWriter: ...
+    @overload
+    def open(self, path: PathArg, mode: Literal["wb", "ab", "xb"], **options: Any) -> BinaryWriter: ...
+    @overload
+    def open(self, path: PathArg, mode: str, **options: Any) -> IO[Any]: ...
+    def open(  # type: ignore[misc]
+        self,
+        path: PathArg,
+        mode: str = "r",
+        *,
+        encoding: str | None = "utf-8",
+        errors: str | None = None,
+        newline: str | None = None,
+        atomic: bool = False,
+        if_version: str | None = None,
+        raw: bool = False,
+        content_type: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> IO[Any]:
+        """Open a file, as the built-in `open` does. A local file is the built-in's own.
+
+        Elsewhere a reader sees one version, its `.version`. A writer publishes everything at `close()` or `sync()`,
+        and nothing if its `with` block raises, if it is dropped, or after `abort()`.
+
+        Args:
+            mode: one of `r w a x`, with `b` or `t`.
+            atomic: give a local file the same all-or-nothing write.
+            if_version: raise FileChangedError unless the file is at this version; for a writer, when it commits.
+            raw: read a gzip-encoded object as it is stored.
+            content_type, metadata: stored with the file, where the store keeps such things.
+        """
+        at = self._locate(path)
+        binary = MODES.get(mode)
+        if binary is None:
+            raise InvalidArgumentError(f"invalid mode {mode!r}; use one of r, w, a and x, with b or t", at.url)
+        if not binary:
+            encoding = encoding or "utf-8"
+            check_text_arguments(encoding, errors, newline)
+        elif errors is not None or newline is not None or (encoding != "utf-8" and encoding is not None):
+            raise InvalidArgumentError("binary mode takes no encoding, errors or newline", at.url)
+        store = at.mount.store
+        if "open" in store.offers and if_version is None and (not atomic or "r" in mode):
+            try:
+                return store.driver.open(at.path, mode, None if binary else encoding, errors, newline)
+            except UnimplementedError:
+                pass
+            except Exception as error:
+                raise store.translate(error, at.path)  # noqa: B904 - translate sets the cause
+        if "r" in mode:
+            reader = open_reader(at, if_version, raw)
+            return reader if binary else TextReader(reader, mode, encoding, errors, newline)
+        options = create_options(at, mode, if_version, content_type, metadata)
+        return open_writer(at, mode, options, encoding, errors, newline)
+
+    def read_bytes(self, path: PathArg, *, raw: bool = False) -> bytes:
+        """The whole file, fetched in parallel and checked."""
+        return _bulk.read_bytes(self._locate(path), raw)
+
+    def read_text(
+        self, path: PathArg, encoding: str | None = "utf-8", errors: str | None = None, newline: str | None = None
+    ) -> str:
+        """The whole file, decoded as `open` would."""
+        return io.TextIOWrapper(io.BytesIO(self.read_bytes(path)), encoding or "utf-8", errors, newline).read()
+
+    def write_bytes(
+        self,
+        path: PathArg,
+        data: bytes | bytearray | memoryview,
+        *,
+        atomic: bool = False,
+        if_version: str | None = None,
+        content_type: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> int:
+        """Create or replace a file, and return the number of bytes. The options are `open`'s."""
+        view = memoryview(data)  # a TypeError comes before anything is truncated
+        view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+        at = self._locate(path)
+        if "open" in at.store.offers and not atomic and if_version is None:
+            try:
+                with self.open(path, "wb") as file:
+                    return file.write(view)
+            except OSError as error:
+                raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
+        with Writer(at, create_options(at, "w", if_version, content_type, metadata)) as writer:
+            writer.write(view)
+        return len(view)
+
+    def write_text(
+        self,
+        path: PathArg,
+        data: str,
+        encoding: str | None = "utf-8",
+        errors: str | None = None,
+        newline: str | None = None,
+        *,
+        atomic: bool = False,
+        if_version: str | None = None,
+        content_type: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> int:
+        """Create or replace a file, and return the number of characters. Unencodable text changes nothing."""
+        encoded = io.BytesIO()
+        text = io.TextIOWrapper(encoded, encoding or "utf-8", errors, newline, write_through=True)
+        count = text.write(data)
+        self.write_bytes(
+            path, encoded.getvalue(), atomic=atomic, if_version=if_version, content_type=content_type, metadata=metadata
+        )
+        return count
+
+    @overload
+    def read_many(self, paths: Iterable[PathArg], *, return_exceptions: Literal[False] = ...) -> Iterator[bytes]: ...
+    @overload
+    def read_many(self, paths: Iterable[PathArg], *, return_exceptions: bool) -> Iterator[bytes | OpError]: ...
+    def read_many(self, paths: Iterable[PathArg], *, return_exceptions: bool = False) -> Iterator[bytes | OpError]:
+        """Yield each file's content in order, reading ahead in parallel and in bounded memory.
+
+        With `return_exceptions`, a file that cannot be read yields its error instead of raising it.
+        """
+        if isinstance(paths, str | bytes):
+            raise InvalidArgumentError("read_many takes many paths; put a single one in a list", _uri.text(paths))
+        return _bulk.read_many(paths, self._locate, return_exceptions)
+
+    def read_ranges(self, path: PathArg, ranges: Iterable[_bulk.Range], *, raw: bool = False) -> list[bytes]:
+        """The bytes of each `(start, end)`, counted as in a slice, all from one version and fetched in parallel."""
+        return _bulk.read_ranges(self._locate(path), ranges, raw)
+
+    def mmap(self, path: PathArg, *, raw: bool = False) -> memoryview:
+        """A read-only buffer of the whole file: mapped if it is local, else read. An empty file raises ValueError."""
+        at = self._locate(path)
+        try:
+            view = at.store.retry(at.path, at.store.driver.mmap, at.path) if "mmap" in at.store.offers else None
+        except UnimplementedError:
+            view = None
+        view = memoryview(_bulk.read_bytes(at, raw)) if view is None else view
+        if not view:
+            raise InvalidArgumentError("an empty file cannot be mapped; use read_bytes", at.url)
+        return view
+
+    def stat(self, path: PathArg) -> Stat:
+        """Describe a file or a directory. Where a name is both, a final slash chooses the directory."""
+        at = self._locate(path)
+        return presented(at, _directories.stat(at))
+
+    def exists(self, path: PathArg) -> bool:
+        """False only if the store says so: a refusal or an outage raises."""
+        return bool(_uri.text(path)) and _directories.exists(self._locate(path))
+
+    def isfile(self, path: PathArg) -> bool:
+        """Whether the path is a file. A refusal or an outage raises."""
+        return bool(_uri.text(path)) and _directories.isfile(self._locate(path))
+
+    def isdir(self, path: PathArg) -> bool:
+        """Whether the path is a directory. A refusal or an outage raises."""
+        return bool(_uri.text(path)) and _directories.isdir(self._locate(path))
+
+    def listdir(self, path: PathArg) -> list[str]:
+        """The bare names in a directory, sorted."""
+        at = self._locate(path)
+        start = len(at.prefix)
+        return sorted({entry.path[start:] for entry in _directories.children(at)})
+
+    def scandir(self, path: PathArg) -> Iterator[Stat]:
+        """Yield a stat for each entry of a directory as the store lists it. A missing directory raises at once."""
+        at = self._locate(path)
+        entries = (presented(at, entry) for entry in _directories.children(at))
+        return itertools.chain(list(itertools.islice(entries, 1)), entries)
+
+    def walk(
+        self,
+        top: PathArg,
+        topdown: bool = True,
+        onerror: Callable[[OSError], object] | None = None,
+        followlinks: bool = False,
+    ) -> Iterator[tuple[str, list[str], list[str]]]:
+        """As `os.walk`, except that without `onerror` a directory that cannot be listed raises."""
+        return _tree.walk(self._locate(top), topdown=topdown, onerror=onerror, followlinks=followlinks)
+
+    def glob(self, pattern: PathArg) -> list[str]:
+        """The sorted full paths that match, as in Python's `glob(recursive=True, include_hidden=True)`."""
+        return _glob.glob(self._locate(pattern)) if _uri.text(pattern) else []
+
+    def mkdir(self, path: PathArg) -> None:
+        """Make a directory. In a bucket that is a marker, and no parent is needed."""
+        _directories.mkdir(self._locate(path))
+
+    def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
+        """Make a directory and its missing parents."""
+        _directories.makedirs(self._locate(path), exist_ok=exist_ok)
+
+    def remove(self, path: PathArg) -> None:
+        """Delete one file."""
+        _directories.remove(self._locate(path))
+
+    def rmdir(self, path: PathArg) -> None:
+        """Remove an empty directory."""
+        _directories.rmdir(self._locate(path))
+
+    def rmtree(self, path: PathArg) -> None:
+        """Remove a directory and all that it holds; of a bucket, only what it holds."""
+        _remove.rmtree(self._locate(path))
+
+    def rename(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
+        """Move a file or a directory to the name `dst`. A directory that is there already is merged into."""
+        _transfer.rename(*self._locate_pair(src, dst), overwrite=overwrite)
+
+    def copy(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
+        """Copy a file to the name `dst`, where it appears whole or not at all."""
+        _transfer.copy(*self._locate_pair(src, dst), overwrite=overwrite)
+
+    def signed_url(self, path: PathArg, *, expires: float | timedelta = 3600, method: str = "GET") -> str:
+        """A link with which anyone can use `method` on the file for `expires` seconds, seven days at most."""
+        at = self._locate(path)
+        seconds = expires.total_seconds() if isinstance(expires, timedelta) else expires
+        if not (isinstance(seconds, int | float) and 1 <= seconds <= _LONGEST_LINK):
+            raise InvalidArgumentError(f"expires is {expires!r}; it must be from a second to seven days", at.url)
+        if method.upper() not in ("GET", "HEAD", "PUT", "DELETE"):
+            raise InvalidArgumentError(f"method is {method!r}; it must be GET, HEAD, PUT or DELETE", at.url)
+        options = SignOptions(method=method.upper(), expires=int(seconds))
+        return at.store.retry(at.path, at.store.driver.signed_url, at.path, options)
+
+    def _locate(self, path: PathArg, *, anywhere: bool = False) -> Location:
+        url = path if type(path) is str else _uri.text(path)
+        if not url:
+            raise NotFoundError("the path is empty; the working directory is '.'", url)
+        scheme, rest = _uri.split(url)
+        mount = self._mount
+        try:
+            if mount is not None and (scheme or _uri.LOCAL) not in (mount.scheme, *mount.driver.aliases):
+                if not anywhere:
+                    raise InvalidArgumentError(f"this filesystem serves only paths that start with '{mount.scheme}://'")
+                mount = None
+            return Location(mount or _mounts.default(scheme), scheme, rest)
+        except OpError as error:
+            error.filename = url
+            raise
+
+    def _locate_pair(self, src: PathArg, dst: PathArg) -> tuple[Location, Location]:
+        source = self._locate(src, anywhere=True)
+        return source, self._locate(dst, anywhere=source.mount is self._mount)
+
+
+_instances: dict[Mount | None, FileSystem] = {}
+
+
+def presented(at: Location, stat: Stat) -> Stat:
+    """A stat as users get it: with its full path, and with nothing of the driver's or the core's own."""
+    return Stat(
+        path=_uri.join(at.scheme, stat.path),
+        size=stat.size,
+        mtime_ns=stat.mtime_ns,
+        is_dir=stat.is_dir,
+        version=stat.version,
+        crc32c=stat.crc32c,
+        content_type=stat.content_type,
+        content_encoding=stat.content_encoding,
+        metadata=_commit.without_token(stat.metadata),
+        is_link=stat.is_link,
+    )

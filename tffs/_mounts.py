@@ -1,0 +1,168 @@
+"""A scheme with one set of settings, and a path in it. Both outlive a fork and survive a pickle; a `Store` does not."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from tffs import _process, _registry, _uri
+from tffs._process import Process
+from tffs._settings import PROCESS_NAMES, STORE_NAMES, ProcessSettings, StoreSettings, resolve
+from tffs._setup import setup_lock
+from tffs._store import Store
+from tffs.errors import InvalidArgumentError, PluginError, UnimplementedError
+from tffs.plugin import Driver
+
+
+class Mount:
+    """Equal settings give the same Mount. Get one from `mount` or `default`."""
+
+    def __init__(self, scheme: str, driver: type[Driver], settings: dict[str, Any], token: bytes) -> None:
+        self.scheme = scheme
+        self.driver = driver
+        self.settings = settings
+        self.token = token  # recognises a pickle whose settings compare by identity, as credentials do
+        self._store = Store(scheme, driver, settings, _process.current())
+
+    @property
+    def store(self) -> Store:
+        """This process's driver."""
+        if self._store.process is not _process.active:
+            with setup_lock:
+                if self._store.process is not _process.active:
+                    self._store = Store(self.scheme, self.driver, self.settings, _process.current())
+        return self._store
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _intern, (self.scheme, self.settings, self.token)
+
+
+class Location:
+    """A path as its driver gets it, with the scheme as the caller spelled it (empty for a plain local path)."""
+
+    __slots__ = ("mount", "path", "scheme")
+
+    def __init__(self, mount: Mount, scheme: str, path: str) -> None:
+        self.mount = mount
+        self.scheme = scheme
+        self.path = path
+
+    @property
+    def store(self) -> Store:
+        return self.mount.store
+
+    @property
+    def url(self) -> str:
+        return _uri.join(self.scheme, self.path)
+
+    @property
+    def prefix(self) -> str:
+        """The path as a directory's."""
+        return _uri.as_directory(self.path)
+
+    def to(self, path: str) -> Location:
+        """Another path of the same store."""
+        return Location(self.mount, self.scheme, path)
+
+
+_mounts: dict[object, Mount] = {}
+_defaults: dict[str, tuple[Process, Mount]] = {}  # by scheme as spelled
+
+
+def default(scheme: str) -> Mount:
+    """The Mount with the configured settings."""
+    known = _defaults.get(scheme)
+    if known is None or known[0] is not _process.active:
+        with setup_lock:
+            known = _defaults[scheme] = _process.current(), mount(scheme or _uri.LOCAL, {})
+    return known[1]
+
+
+def mount(scheme: str, settings: Mapping[str, Any]) -> Mount:
+    """The Mount with these settings on top of the configured ones."""
+    with setup_lock:
+        scheme, _ = _served(scheme)
+        shared = {name: value for name, value in _process.configured.get(None, {}).items() if name in STORE_NAMES}
+        return _intern(scheme, {**shared, **_process.configured.get(scheme, {}), **settings})
+
+
+def configure(scheme: str | None, settings: Mapping[str, Any]) -> None:
+    with setup_lock:
+        if scheme is not None:
+            scheme = mount(scheme, settings).scheme
+        merged = {**_process.configured.get(scheme, {}), **settings}
+        if scheme is None:
+            _refuse_unknown(settings, PROCESS_NAMES | STORE_NAMES, "tffs.configure() without a scheme")
+            resolve(StoreSettings, merged)
+            shared = resolve(ProcessSettings, merged)
+            if _process.active is not None and PROCESS_NAMES & settings.keys():
+                _process.active.blocks.clear()
+                _process.active.apply(shared)
+        _process.configured[scheme] = merged
+        _defaults.clear()
+
+
+def register(scheme: str, driver: type[Driver], *, replace: bool) -> None:
+    with setup_lock:
+        _registry.add(scheme, driver, replace=replace)
+        _defaults.clear()
+
+
+def _served(scheme: str) -> tuple[str, type[Driver]]:
+    """The scheme's usual spelling, and its driver class."""
+    driver = _registry.find(scheme) or _registry.find(_registry.FALLBACK)
+    if driver is None:
+        raise _unknown(scheme, "no plugin serves it")
+    return (driver.aliases[0] if scheme in driver.aliases else scheme), driver
+
+
+def _intern(scheme: str, settings: dict[str, Any], token: bytes | None = None) -> Mount:
+    with setup_lock:
+        scheme, driver = _served(scheme)
+        key = scheme, driver, _frozen(settings)
+        found = _mounts.get((driver, token)) or _mounts.get(key)
+        if found is None:
+            _check_names(scheme, driver, settings)
+            try:
+                found = Mount(scheme, driver, settings, token or os.urandom(16))
+            except UnimplementedError as error:
+                if _registry.find(scheme) is None:
+                    raise _unknown(scheme, error.message) from None
+                raise
+            _mounts[key] = _mounts[driver, found.token] = found
+        return found
+
+
+def _frozen(value: Any) -> Hashable:
+    if isinstance(value, Mapping):
+        return frozenset((key, _frozen(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_frozen, value))
+    if isinstance(value, bool):
+        return bool, value  # True equals 1, and only one of them is a valid setting
+    return value if isinstance(value, Hashable) else ("object", id(value))
+
+
+def _check_names(scheme: str, driver: type[Driver], settings: Mapping[str, Any]) -> None:
+    if shared := sorted(PROCESS_NAMES & settings.keys()):
+        raise InvalidArgumentError(
+            f"{shared[0]} holds for the whole process: set it with tffs.configure({shared[0]}=...)"
+        )
+    parameters = list(inspect.signature(driver).parameters.values())
+    if not parameters:
+        raise PluginError(f"{_registry.name_of(driver)} cannot serve {scheme}://: its __init__ must take the context")
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+        _refuse_unknown(settings, STORE_NAMES | {parameter.name for parameter in parameters[1:]}, f"{scheme}://")
+
+
+def _refuse_unknown(settings: Mapping[str, Any], known: frozenset[str], owner: str) -> None:
+    if unknown := sorted(settings.keys() - known):
+        raise InvalidArgumentError(f"{owner} has no setting {unknown[0]!r}; it has {', '.join(sorted(known))}")
+
+
+def _unknown(scheme: str, reason: str) -> UnimplementedError:
+    return UnimplementedError(
+        f"unknown scheme {scheme!r}: {reason}. Use one of {', '.join(_registry.schemes())}, or install a plugin for it"
+    )

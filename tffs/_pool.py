@@ -1,0 +1,148 @@
+"""A pool of daemon threads in which no task ever waits for a queued one.
+
+ThreadPoolExecutor joins its threads at exit, refuses work in `atexit`, and deadlocks when tasks wait for tasks.
+"""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
+
+from tffs.errors import CancelledError
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+
+_IDLE_SECONDS = 5.0
+
+
+class Task(Generic[_T]):
+    """One call, run once by whichever thread claims it first."""
+
+    __slots__ = ("_call", "_claim", "_error", "_finished", "_value", "assigned", "done")
+
+    def __init__(self, call: Callable[[], _T]) -> None:
+        self._call: Callable[[], _T] | None = call
+        self._claim = threading.Lock()
+        self._finished = threading.Lock()
+        self._finished.acquire()
+        self._value: _T | None = None
+        self._error: BaseException | None = None
+        self.assigned = False  # a worker is free for it, so a waiter need not run it
+        self.done = False
+
+    def run(self) -> None:
+        """Run the call unless another thread has. An error waits for `result`; an interrupt is raised here too."""
+        if not self._claim.acquire(blocking=False):
+            return
+        try:
+            self._value = cast("Callable[[], _T]", self._call)()
+        except Exception as error:
+            self._error = error
+        except BaseException:
+            self._error = CancelledError("the thread that was doing this work was interrupted; try again")
+            raise
+        finally:
+            self._finish()
+
+    def cancel(self) -> None:
+        """Keep the call from running, if it has not begun."""
+        if self._claim.acquire(blocking=False):
+            self._error = CancelledError("the work was cancelled")
+            self._finish()
+
+    def help(self) -> None:
+        """Run the call here if it would otherwise have to wait for a thread."""
+        if not self.assigned:
+            self.run()
+
+    def wait(self, timeout: float = -1) -> None:
+        if not self.done and self._finished.acquire(timeout=timeout):
+            self._finished.release()
+
+    def result(self) -> _T:
+        self.help()
+        self.wait()
+        if self._error is not None:
+            raise self._error
+        return cast("_T", self._value)
+
+    def _finish(self) -> None:
+        self._call = None
+        self.done = True
+        self._finished.release()
+
+
+class Pool:
+    """Starts threads as work needs them, up to `limit`; they leave when idle."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._lock = threading.RLock()  # a finalizer may submit work in the middle of another submit
+        self._queue: queue.SimpleQueue[Task[Any]] = queue.SimpleQueue()
+        self._threads = 0
+        self._unfinished = 0
+
+    def submit(self, call: Callable[[], _T]) -> Task[_T]:
+        return self.start(Task(call))
+
+    def start(self, task: Task[_T]) -> Task[_T]:
+        with self._lock:
+            self._unfinished += 1
+            self._queue.put(task)
+            grow = self._threads < min(self._unfinished, self.limit)
+            self._threads += grow
+            assigned = self._unfinished <= self._threads
+        if grow:
+            try:
+                threading.Thread(target=self._work, name="tffs", daemon=True).start()
+            except RuntimeError:  # no more threads, as at shutdown: the waiter does the work
+                assigned = False
+                with self._lock:
+                    self._threads -= 1
+        task.assigned = assigned
+        return task
+
+    def map(self, call: Callable[[_T], _R], items: Iterable[_T], ahead: int) -> Generator[_R, None, None]:
+        """Yield results in order, with up to `ahead` calls under way. If `items` fails, those finish first."""
+        tasks: deque[Task[_R]] = deque()
+        source = iter(items)
+        failure = None
+        try:
+            while True:
+                try:
+                    item = next(source)
+                except StopIteration:
+                    break
+                except Exception as error:
+                    failure = error
+                    break
+                tasks.append(self.submit(partial(call, item)))
+                if len(tasks) >= ahead:
+                    yield tasks.popleft().result()
+            while tasks:
+                yield tasks.popleft().result()
+            if failure is not None:
+                raise failure
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._queue.get(timeout=_IDLE_SECONDS).run()
+            except queue.Empty:
+                with self._lock:
+                    if self._unfinished < self._threads:
+                        self._threads -= 1
+                        return
+                continue
+            except BaseException:  # the task has recorded it for its waiter, and the pool still needs this thread
+                pass
+            with self._lock:
+                self._unfinished -= 1

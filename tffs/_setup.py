@@ -1,0 +1,15 @@
+"""The lock held while tffs imports a part of itself or a plugin, builds a driver, or changes its settings.
+
+A fork waits for it: a child that inherits a half-imported module waits for ever on a thread that it does not have.
+"""
+
+import logging  # noqa: F401 - its fork hook must run after this one, since imports under the lock take logging's own
+import os
+import threading
+
+setup_lock = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=setup_lock.acquire, after_in_parent=setup_lock.release, after_in_child=setup_lock.release
+    )

@@ -1,0 +1,227 @@
+"""Copying and moving, within a store or between two."""
+
+from __future__ import annotations
+
+import os
+from contextlib import closing, suppress
+from functools import partial
+
+from tffs import _commit, _directories, _process, _remove, _tree
+from tffs._failures import Failures
+from tffs._mounts import Location
+from tffs._reader import Reader, restarting
+from tffs._settings import MIB
+from tffs._streams.reading import decoded
+from tffs._writer import Writer, refuse_existing
+from tffs.errors import (
+    FileChangedError,
+    InvalidArgumentError,
+    NotDirectoryError,
+    NotFoundError,
+    OpError,
+    UnimplementedError,
+)
+from tffs.plugin import CreateOptions, Stat
+
+_MOVES_AHEAD = 32
+_STREAMED_MOVES_AHEAD = 6  # each may hold two chunks of an upload
+
+
+def copy(source: Location, target: Location, *, overwrite: bool) -> None:
+    _directories.check_target(target)
+
+    def attempt() -> None:
+        stat = _directories.file_stat(source, fresh=True)
+        if not overwrite:
+            refuse_existing(target)
+        if not same_place(source, target):
+            copy_file(source, stat, target, overwrite=overwrite)
+
+    restarting(attempt)
+
+
+def copy_file(source: Location, stat: Stat, target: Location, *, overwrite: bool, durable: bool = True) -> Stat:
+    """Copy that version of a file. The target appears whole or not at all."""
+    store = target.store
+    options = CreateOptions(if_absent=not overwrite, durable=durable)
+    if store.driver.supports_metadata:
+        options = CreateOptions(
+            if_absent=not overwrite,
+            durable=durable,
+            content_type=stat.content_type,
+            content_encoding=stat.content_encoding,
+            metadata=_commit.without_token(stat.metadata),
+        )
+    if source.store is store and "copy" in store.offers:
+        _directories.check_target(target)
+        guarded = _commit.prepared(store, target.path, options)
+        attempt = partial(store.driver.copy, stat, target.path, guarded)
+        try:
+            return _commit.publish(store, target.path, guarded, attempt, stat.size, stat.crc32c)
+        except NotFoundError:
+            _require_unchanged(source, stat)
+            raise
+        except UnimplementedError:
+            pass
+    with closing(Reader(source, stat)) as reader, Writer(target, options) as writer:
+        if reader.gzipped and not store.driver.supports_metadata:
+            with decoded(reader) as plain:
+                while data := plain.read(MIB):
+                    writer.write(memoryview(data))
+        else:
+            for view in reader.views(0, stat.size):
+                writer.write(view)
+    assert writer.stat is not None
+    return writer.stat
+
+
+def rename(source: Location, target: Location, *, overwrite: bool) -> None:
+    source.store.require_writable(source.path)
+    target.store.require_writable(target.path)
+    stat = _directories.stat(source, fresh=True)
+    if stat.is_dir and not stat.is_link:
+        if not source.store.flat:
+            _remove.refuse_link(source)
+        if not same_place(source, target):
+            _move_tree(source, target, overwrite)
+        return
+    _directories.check_target(target)
+    if same_place(source, target, as_names=True):
+        return
+    if stat.is_link and same_place(source, target):
+        raise InvalidArgumentError(f"it is a link to {target.url!r}, which it would replace", source.url)
+    if not overwrite:
+        refuse_existing(target)
+    _move_file(source, stat, target, overwrite)
+
+
+def same_place(first: Location, second: Location, *, as_names: bool = False) -> bool:
+    """With `as_names`, a link is a place of its own and not the one that it leads to."""
+    if not same_world(first, second):
+        return False
+    if not as_names:
+        return place(first) == place(second)
+    (above, _, name), (other_above, _, other_name) = first.path.rpartition("/"), second.path.rpartition("/")
+    return name == other_name and place(first.to(above and f"{above}/")) == place(
+        second.to(other_above and f"{other_above}/")
+    )
+
+
+def same_world(first: Location, second: Location) -> bool:
+    return first.mount.scheme == second.mount.scheme
+
+
+def place(at: Location) -> str:
+    return _tree.resolve(at.store, at.path)
+
+
+def make_directory(at: Location) -> None:
+    """Make sure of a real directory or a marker."""
+    if not at.store.flat:
+        _directories.makedirs(at, exist_ok=True)
+    elif "/" in at.prefix[:-1] or not _directories.has_directory(at.store, at.prefix):  # a bucket takes no marker
+        _directories.mark(at.store, at.prefix)
+
+
+def inside(root: Location, relative: str) -> Location:
+    """The place for a copy of `relative`, which on a store with real directories must be under `root`."""
+    if not root.store.flat:
+        names = relative.removesuffix("/").split("/")
+        if relative and any(name in ("", ".", "..") or "\0" in name or _is_windows_path(name) for name in names):
+            raise InvalidArgumentError(f"the name {relative!r} would not stay inside {root.url!r}; rename it first")
+    return root.to(root.prefix + relative)
+
+
+def _is_windows_path(name: str) -> bool:
+    return os.name == "nt" and ("\\" in name or ":" in name)
+
+
+def _require_unchanged(source: Location, stat: Stat) -> None:
+    now = source.store.find(source.path)
+    if now is None or now.version != stat.version:
+        raise FileChangedError("it was replaced or deleted while it was being copied", source.url) from None
+
+
+def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool) -> None:
+    store = source.store
+    if target.store is store and "rename" in store.offers:
+        options = CreateOptions(if_absent=not overwrite)
+        _commit.prepared(store, target.path, options)
+        try:
+            return _commit.rename(store, stat, target.path, options)
+        except UnimplementedError:
+            pass
+    if stat.is_dir:
+        raise UnimplementedError(
+            "a link to a directory cannot be moved to another store; copy or remove it", source.url
+        )
+    copy_file(source, stat, target, overwrite=overwrite)
+    try:
+        _commit.delete(store, source.path, stat.version)
+    except NotFoundError:
+        pass
+    except OpError as error:
+        error.message = f"it was copied to {target.url!r}, but not deleted: {error.message}"
+        raise
+    return None
+
+
+def _move_tree(source: Location, target: Location, overwrite: bool) -> None:
+    store, start = source.store, len(source.prefix)
+    if same_world(source, target) and place(target).startswith(place(source)):
+        raise InvalidArgumentError(f"a directory cannot be moved into itself, as {target.url!r} is", source.url)
+    if not target.store.flat:
+        found = target.store.find(target.path)
+        if found is not None and not found.is_dir:
+            raise NotDirectoryError("it is a file, and a directory cannot replace it", target.url)
+        if found is None:
+            if target.store is store and "rename" in store.offers:
+                with suppress(UnimplementedError):
+                    return _rename_directory(source, target)
+            _directories.mkdir(target)
+    failures = Failures()
+    # Listed in full first: a tree that moves up into its parent could otherwise meet its own files again.
+    listed = list(_tree.entries(source, follow_links=False, onerror=partial(_remove.note_below_top, source, failures)))
+    if same_world(source, target):
+        top, destination = place(source), place(target)
+        if any(f"{destination}{entry.path[start:]}".startswith(top) for entry in listed):
+            raise InvalidArgumentError(
+                f"part of it would land in itself; move it to {target.url!r} in two steps", source.url
+            )
+
+    def move(entry: Stat) -> Stat | None:
+        """Return a directory once its counterpart exists."""
+        try:
+            to = inside(target, entry.path[start:])
+            if entry.path.endswith("/"):
+                if entry.size and store.flat:
+                    raise InvalidArgumentError("it is named like a directory but holds data, so it was left alone")
+                if entry.path != source.prefix or len(listed) == 1 or store.flat:
+                    make_directory(to)
+                return entry
+            if store.flat and not target.store.flat:
+                make_directory(to.to(to.path.rpartition("/")[0]))
+            _move_file(source.to(entry.path), entry, to, overwrite)
+        except OpError as error:
+            failures.add(error, source.to(entry.path).url)
+        return None
+
+    directories = [entry for entry in listed if entry.path.endswith("/")]
+    files = (entry for entry in listed if not entry.path.endswith("/"))
+    pool = _process.current().pool
+    ahead = _MOVES_AHEAD if target.store is store else _STREAMED_MOVES_AHEAD
+    made = [each for each in pool.map(move, failures.until_hopeless(directories), ahead) if each is not None]
+    for _ in pool.map(move, failures.until_hopeless(files), ahead):
+        pass
+    _remove.delete_directories(source, made, failures)
+    failures.check("moved", source.url)
+    return None
+
+
+def _rename_directory(source: Location, target: Location) -> None:
+    store = source.store
+    try:
+        _commit.rename(store, Stat(path=source.path, is_dir=True), target.path, CreateOptions())
+    finally:
+        store.process.changes.record_tree(store.scheme, source.prefix)
+        store.process.changes.record_tree(store.scheme, target.prefix)

@@ -1,0 +1,292 @@
+"""Three ways to get a stream of bytes into a store: as one upload, as parallel parts, and onto the end of a file."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from tffs import _commit
+from tffs._mounts import Location
+from tffs._pool import Task
+from tffs._reader import Reader
+from tffs._retry import log
+from tffs._store import Store
+from tffs.errors import (
+    AlreadyExistsError,
+    FileChangedError,
+    IsDirectoryError,
+    NotFoundError,
+    OpError,
+    UnimplementedError,
+)
+from tffs.plugin import CreateOptions, Stat, Upload
+
+_COMPOSE_LIMIT = 32
+_PARTS_IN_FLIGHT = 8
+_APPEND_TRIES = 16
+
+
+class Spool:
+    """One upload. A remote store gets whole chunks, one in flight while the next fills; any other gets each write."""
+
+    def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
+        self.store = store
+        self.path = path
+        self.options = options
+        self.size = 0
+        self.sent = False  # some bytes have left, so the upload cannot be made again from memory
+        self._crc = 0
+        self._buffer = io.BytesIO()
+        self._upload: Upload | None = None
+        self._in_flight: deque[Task[None]] = deque()
+        if not store.remote:
+            self._send(b"")
+
+    def write(self, data: memoryview) -> None:
+        self.size += len(data)
+        if not self.store.remote:
+            self._send(bytes(data))
+            return
+        chunk = self.store.settings.chunk_size
+        while data:
+            if self._buffer.tell() == chunk:
+                self._dispatch()
+            room = chunk - self._buffer.tell()
+            self._buffer.write(data[:room])
+            data = data[room:]
+
+    def unsent(self) -> bytes:
+        return self._buffer.getvalue()
+
+    def commit(self) -> Stat:
+        if not self.sent:
+            return _commit.put(self.store, self.path, self.options, self.unsent())
+        if self._buffer.tell():
+            self._dispatch()
+        self._drain(0)
+        return self._publish(self._crc if self.store.remote else None)
+
+    def abort(self) -> None:
+        self._buffer = io.BytesIO()
+        for task in self._in_flight:
+            task.cancel()
+        for task in self._in_flight:
+            task.wait()
+        self._discard()
+
+    def _dispatch(self) -> None:
+        data, self._buffer, self.sent = self.unsent(), io.BytesIO(), True
+        if self.store.extend_crc is not None:
+            self._crc = self.store.extend_crc(self._crc, data)
+        self._start(data)
+
+    def _drain(self, remaining: int) -> None:
+        while len(self._in_flight) > remaining:
+            self._in_flight[0].result()
+            self._in_flight.popleft()
+
+    def _start(self, data: bytes) -> None:
+        self._drain(0)
+        self._in_flight.append(self.store.process.pool.submit(partial(self._send, data)))
+
+    def _send(self, data: bytes) -> None:
+        store, self.sent = self.store, True
+        if self._upload is None:
+            self._upload = store.retry(self.path, _commit.begin, store, self.path, self.options)
+        if data:
+            store.once(self.path, self._upload.write, data)
+            if store.remote:
+                store.process.counters.add("bytes_written", len(data))
+
+    def _publish(self, crc: int | None) -> Stat:
+        assert self._upload is not None
+        commit = self._upload.commit
+        return _commit.publish(self.store, self.path, self.options, commit, self.size, crc, repeatable=False)
+
+    def _discard(self) -> None:
+        if self._upload is not None:
+            with suppress(OpError):  # an upload that was never committed does no harm
+                self.store.once(self.path, self._upload.abort)
+
+
+class CompositeSpool(Spool):
+    """Each chunk goes up as a file of its own, several at once, and the store joins them."""
+
+    def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
+        super().__init__(store, path, options)
+        self._parts: dict[str, Stat | None] = {}  # in order; None until it has arrived
+
+    def _start(self, data: bytes) -> None:
+        self._drain(_PARTS_IN_FLIGHT - 1)
+        self._in_flight.append(self.store.process.pool.submit(partial(self._put, self._new_part(), data)))
+
+    def _new_part(self) -> str:
+        path = part_beside(self.path)
+        self._parts[path] = None
+        return path
+
+    def _put(self, path: str, data: bytes) -> None:
+        self._parts[path] = _commit.put(self.store, path, CreateOptions(), data)
+
+    def _join(self, parts: Sequence[Stat]) -> Stat:
+        path = self._new_part()
+        stat = self._parts[path] = compose(self.store, parts, path, CreateOptions(), None)
+        return stat
+
+    def _publish(self, crc: int | None) -> Stat:
+        parts = [part for part in self._parts.values() if part is not None]
+        while len(parts) > _COMPOSE_LIMIT:
+            groups = [parts[start : start + _COMPOSE_LIMIT] for start in range(0, len(parts), _COMPOSE_LIMIT)]
+            parts = list(self.store.map(self._join, groups, _PARTS_IN_FLIGHT))
+        stat = compose(self.store, parts, self.path, self.options, crc)
+        self._discard()
+        return stat
+
+    def _discard(self) -> None:
+        parts, self._parts = self._parts, {}
+        _delete_parts(self.store, [stat or Stat(path=path) for path, stat in parts.items()])
+
+
+class Append:
+    """New bytes for the end of a file. They go up as a part, and the store joins it to the file as it then is.
+
+    Args:
+        base: the file when it was last seen, or None if it was missing.
+        pinned: raise if another writer has changed the file since, rather than append to that writer's version.
+    """
+
+    def __init__(self, at: Location, options: CreateOptions, base: Stat | None, *, pinned: bool) -> None:
+        self._store, self._path = at.store, at.path
+        self._options = options
+        self._base = base
+        self._pinned = pinned
+        self._part = Spool(self._store, part_beside(at.path), CreateOptions(like=base))
+        self._uploaded: Stat | None = None
+        self._leftover = False
+
+    def write(self, data: memoryview) -> None:
+        self._part.write(data)
+
+    def commit(self) -> Stat:
+        if self._base is not None and not self._part.size:
+            self._part.abort()
+            return self._base
+        tries = _APPEND_TRIES
+        while True:
+            try:
+                stat = self._attempt()
+            except (AlreadyExistsError, FileChangedError, NotFoundError) as error:
+                latest, tries = self._store.find(self._path), tries - 1
+                if (latest and latest.version) == (self._base and self._base.version) and isinstance(
+                    error, NotFoundError
+                ):
+                    raise
+                if self._pinned or not tries:
+                    raise FileChangedError("another writer changed it first, so nothing was appended") from None
+                self._base = latest
+            else:
+                self._clean_up()
+                return stat
+
+    def abort(self) -> None:
+        self._part.abort()
+        self._clean_up()
+
+    def _attempt(self) -> Stat:
+        store, base = self._store, self._base
+        options = append_options(store, self._path, self._options, base)
+        if base is None and not self._part.sent:
+            return _commit.put(store, self._path, options, self._part.unsent())
+        if self._uploaded is None:
+            self._leftover = True
+            self._uploaded = self._part.commit()
+        part, crc = self._uploaded, self._uploaded.crc32c
+        if base is None:
+            return compose(store, [part], self._path, options, crc)
+        if store.remote and base.crc32c is not None and crc is not None:
+            from tffs._checksum import combine
+
+            return compose(store, [base, part], self._path, options, combine(base.crc32c, crc, part.size))
+        return compose(store, [base, part], self._path, options, None)
+
+    def _clean_up(self) -> None:
+        if self._leftover:
+            self._leftover = False
+            _delete_parts(self._store, [self._uploaded or Stat(path=self._part.path)])
+
+
+def spool(store: Store, path: str, options: CreateOptions) -> Spool:
+    composite = store.settings.composite_uploads and store.remote and "compose" in store.offers
+    return (CompositeSpool if composite else Spool)(store, path, _commit.prepared(store, path, options))
+
+
+def append(at: Location, options: CreateOptions, base: Stat | None, *, pinned: bool) -> Spool | Append:
+    store = at.store
+    conditional = append_options(store, at.path, options, base)
+    if "compose" in store.offers:
+        return Append(at, options, base, pinned=pinned)
+    rewrite = Spool(store, at.path, conditional)
+    if base is not None:
+        reader = Reader(at, base)
+        try:
+            for view in reader.views(0, base.size):
+                rewrite.write(view)
+        except BaseException:
+            rewrite.abort()
+            raise
+        finally:
+            reader.close()
+    return rewrite
+
+
+def append_options(store: Store, path: str, options: CreateOptions, base: Stat | None) -> CreateOptions:
+    """The file keeps its attributes, and the write holds only if the file is still `base`."""
+    require_versions(store, path)
+    if base is None:
+        return _commit.prepared(store, path, replace(options, if_absent=True, if_version=None))
+    if base.is_dir:
+        raise IsDirectoryError("it is a directory, not a file", store.url(path))
+    if (base.content_encoding or "").lower() == "gzip":
+        raise UnimplementedError(
+            "it has Content-Encoding: gzip, which plain bytes at its end would break. Write it anew", store.url(path)
+        )
+    kept = CreateOptions(
+        if_version=base.version,
+        content_type=options.content_type or base.content_type,
+        content_encoding=base.content_encoding,
+        metadata={**_commit.without_token(base.metadata), **options.metadata},
+        like=base,
+    )
+    return _commit.prepared(store, path, kept)
+
+
+def require_versions(store: Store, path: str) -> None:
+    if not store.driver.supports_if_version:
+        raise UnimplementedError(
+            f"{store.scheme}:// cannot add to a file all-or-nothing, since it cannot guarantee the file's version. "
+            "Write the whole file, or on local disk leave out atomic=True",
+            store.url(path),
+        )
+
+
+def compose(store: Store, parts: Sequence[Stat], path: str, options: CreateOptions, crc: int | None) -> Stat:
+    if not _commit.is_conditional(options) and store.driver.supports_metadata:
+        # The parts may go with the first success, so a retry cannot simply do it again.
+        options = _commit.with_token(options)
+    attempt = partial(store.driver.compose, parts, path, options)
+    return _commit.publish(store, path, options, attempt, sum(part.size for part in parts), crc)
+
+
+def part_beside(path: str) -> str:
+    return f"{path[: path.rfind('/') + 1]}.tffs-part-{os.urandom(12).hex()}"
+
+
+def _delete_parts(store: Store, parts: Sequence[Stat]) -> None:
+    for start in range(0, len(parts), _commit.BATCH):
+        for path, error in _commit.delete_many(store, parts[start : start + _commit.BATCH]).items():
+            log.warning("could not delete the temporary part %r: %s", store.url(path), error.message)

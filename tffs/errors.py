@@ -1,0 +1,202 @@
+"""The errors that tffs raises: TensorFlow's names, each also the built-in that a Python programmer would catch."""
+
+from __future__ import annotations
+
+import errno as _errno
+import io as _io
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "CancelledError",
+    "DataLossError",
+    "DeadlineExceededError",
+    "FailedPreconditionError",
+    "FileChangedError",
+    "InternalError",
+    "InvalidArgumentError",
+    "IsDirectoryError",
+    "NotDirectoryError",
+    "NotEmptyError",
+    "NotFoundError",
+    "OpError",
+    "OutOfRangeError",
+    "OutcomeUnknownError",
+    "PermissionDeniedError",
+    "PluginError",
+    "ResourceExhaustedError",
+    "ThrottledError",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "UnimplementedError",
+    "UnknownError",
+    "UnreachableError",
+]
+
+
+class OpError(OSError):
+    """The base of them all. A driver leaves `path` out, and the core fills it in.
+
+    Attributes:
+        message: the cause, and what to do next.
+        filename: the full path.
+        error_code: TensorFlow's status code.
+        failures: after a call on many files, the error of each path that was not dealt with.
+    """
+
+    error_code: ClassVar[int] = 2
+    _number: ClassVar[int] = _errno.EIO
+    _final = False  # set once a retry loop has given up, so that no outer loop starts over
+
+    def __init__(self, message: str, path: str | None = None) -> None:
+        super().__init__(self._number, message)
+        self.message = message
+        self.filename = path
+        self.failures: Mapping[str, OpError] = {}
+
+    def __str__(self) -> str:
+        return self.message if self.filename is None else f"{self.filename!r}: {self.message}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.message!r}, {self.filename!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.message, self.filename), {**vars(self), "errno": self.errno}
+
+
+class CancelledError(OpError):
+    """The caller gave up on the call."""
+
+    error_code, _number = 1, _errno.ECANCELED
+
+
+class UnknownError(OpError):
+    """A failure that fits no other class."""
+
+
+class OutcomeUnknownError(UnknownError):
+    """A change may or may not have been applied: its reply was lost, and the store cannot tell."""
+
+
+class InvalidArgumentError(OpError, ValueError):
+    """A path, an argument or a setting is wrong."""
+
+    error_code, _number = 3, _errno.EINVAL
+
+
+class DeadlineExceededError(OpError, TimeoutError):
+    """A local operation timed out."""
+
+    error_code, _number = 4, _errno.ETIMEDOUT
+
+
+class NotFoundError(OpError, FileNotFoundError):
+    """The store said that the path does not exist."""
+
+    error_code, _number = 5, _errno.ENOENT
+
+
+class AlreadyExistsError(OpError, FileExistsError):
+    """The path exists, and the call needs it not to."""
+
+    error_code, _number = 6, _errno.EEXIST
+
+
+class PermissionDeniedError(OpError, PermissionError):
+    """The caller is known, and may not do this."""
+
+    error_code, _number = 7, _errno.EACCES
+
+
+class ResourceExhaustedError(OpError):
+    """Space, a quota or file descriptors ran out."""
+
+    error_code, _number = 8, _errno.ENOSPC
+
+
+class FailedPreconditionError(OpError):
+    """The path is not in the state that the call needs."""
+
+    error_code = 9
+
+
+class IsDirectoryError(FailedPreconditionError, IsADirectoryError):
+    """The call needs a file."""
+
+    _number = _errno.EISDIR
+
+
+class NotDirectoryError(FailedPreconditionError, NotADirectoryError):
+    """The call needs a directory."""
+
+    _number = _errno.ENOTDIR
+
+
+class NotEmptyError(FailedPreconditionError):
+    """The call needs an empty directory."""
+
+    _number = _errno.ENOTEMPTY
+
+
+class FileChangedError(FailedPreconditionError):
+    """The version that a read or a conditional write depends on was replaced or deleted."""
+
+    _number = _errno.ESTALE
+
+
+class AbortedError(OpError):
+    """The call was broken off, and changed nothing."""
+
+    error_code = 10
+
+
+class OutOfRangeError(OpError, EOFError):
+    """An offset lies past the end of the file."""
+
+    error_code, _number = 11, _errno.EINVAL
+
+
+class UnimplementedError(OpError, _io.UnsupportedOperation):
+    """The scheme is unknown, or its store cannot do this."""
+
+    error_code, _number = 12, _errno.ENOTSUP
+
+
+class InternalError(OpError):
+    """The store contradicted itself."""
+
+    error_code = 13
+
+
+class PluginError(InternalError):
+    """A plugin cannot be loaded, or its driver broke the contract."""
+
+
+class UnavailableError(OpError, ConnectionError):
+    """The same call may succeed later. A driver raises it to have the core retry."""
+
+    error_code = 14
+
+
+class ThrottledError(UnavailableError):
+    """The store asked for a slower pace, and did not apply the request."""
+
+
+class UnreachableError(UnavailableError):
+    """No connection could be made, so the request was never sent."""
+
+    _number = _errno.EHOSTUNREACH
+
+
+class DataLossError(OpError):
+    """Bytes do not match their checksum."""
+
+    error_code = 15
+
+
+class UnauthenticatedError(OpError, PermissionError):
+    """There are no credentials, or the store does not accept them."""
+
+    error_code, _number = 16, _errno.EACCES

@@ -1,0 +1,336 @@
+"""The contract between the core and a store. A plugin imports this module and `tffs.errors`, and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, ClassVar, Protocol, TypeVar
+
+from tffs.errors import FileChangedError, NotFoundError, UnimplementedError
+
+__all__ = [
+    "API_VERSION",
+    "BucketOptions",
+    "Context",
+    "CreateOptions",
+    "DeleteOptions",
+    "Download",
+    "Driver",
+    "ListOptions",
+    "ReadOptions",
+    "SignOptions",
+    "Stat",
+    "Task",
+    "Upload",
+]
+
+API_VERSION = 1
+
+_T = TypeVar("_T")
+_T_co = TypeVar("_T_co", covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Stat:
+    """What is known of one file or directory.
+
+    Attributes:
+        path: from a driver, the path as drivers get it; from `tffs`, the full path.
+        size: stored bytes.
+        version: changes whenever the content does. A remote driver must give one for every file.
+        crc32c: of all the stored bytes.
+        is_link: the path is a symbolic link; the other fields describe what it points to.
+        native: the driver's own. It comes back wherever the core hands this stat to the driver.
+    """
+
+    path: str
+    size: int = 0
+    mtime_ns: int = 0
+    is_dir: bool = False
+    version: str | None = None
+    crc32c: int | None = None
+    content_type: str | None = None
+    content_encoding: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
+    is_link: bool = False
+    native: Any = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ReadOptions:
+    """Bytes [start, stop) of `version`, or of the current version for None. Both ends may pass the end of the file."""
+
+    start: int
+    stop: int
+    version: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Download:
+    """A read that has begun.
+
+    Attributes:
+        stat: of the whole file, at the version that `body` comes from.
+        body: the range in pieces of any size; about 1 MiB is best.
+        close: called once, whether or not the body was read to its end.
+        abridged: `stat` has the size, version and encoding but may lack the rest, as with HTTP headers.
+    """
+
+    stat: Stat
+    body: Iterable[bytes]
+    close: Callable[[], object] | None = None
+    abridged: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ListOptions:
+    """Hints, which a driver may ignore: the core wants only names with this start, and only this many entries."""
+
+    starts_with: str = ""
+    limit: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CreateOptions:
+    """How to make a file. The core sets a precondition only for a driver that declares it.
+
+    Attributes:
+        if_absent: the commit raises AlreadyExistsError if the file exists.
+        if_version: the commit raises FileChangedError unless the file is at this version.
+        size: given when the whole content will come in a single `write`.
+        like: a file whose other attributes, such as its storage class, the new one takes over.
+        durable: False when the caller can make the file again after a power cut, so a disk need not be synced.
+    """
+
+    if_absent: bool = False
+    if_version: str | None = None
+    content_type: str | None = None
+    content_encoding: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
+    size: int | None = None
+    like: Stat | None = None
+    durable: bool = True
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class DeleteOptions:
+    """With `if_version`, raise FileChangedError and delete nothing if the file is at another version."""
+
+    if_version: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SignOptions:
+    """A link for one HTTP method, good for `expires` seconds."""
+
+    method: str = "GET"
+    expires: int = 3600
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class BucketOptions:
+    """Who owns a new bucket and where it is; None for the store's default."""
+
+    project: str | None = None
+    location: str | None = None
+
+
+class Upload(Protocol):
+    """A file in the making. The core makes one call at a time, though not always from one thread."""
+
+    def write(self, data: bytes) -> None:
+        """Take the next bytes. They must not be visible yet.
+
+        A remote driver gets chunks of the `chunk_size` setting, a multiple of 256 KiB, and then the remainder.
+        """
+
+    def commit(self) -> Stat:
+        """Check the precondition and publish all the bytes in one step. Return the new file's stat."""
+
+    def abort(self) -> None:
+        """Discard the bytes and leave the old file. Also called after a `write` or `commit` that raised."""
+
+
+class Task(Protocol[_T_co]):
+    """Work given to the core's pool."""
+
+    def result(self) -> _T_co:
+        """Wait for the result, or raise what the work raised. Work that no thread is free for runs here."""
+
+
+class Context(Protocol):
+    """What the core lends a driver."""
+
+    @property
+    def scheme(self) -> str:
+        """The scheme that this driver serves, in lower case."""
+
+    @property
+    def timeout(self) -> float:
+        """Seconds of silence after which a request has stalled."""
+
+    def retry(self, call: Callable[[], _T]) -> _T:
+        """Repeat `call` while it raises UnavailableError, for one step of an operation that has many."""
+
+    def submit(self, call: Callable[[], _T]) -> Task[_T]:
+        """Run `call` on the shared pool."""
+
+    def count_request(self) -> None:
+        """Add one request to `tffs.stats()`; see `Driver.counts_requests`."""
+
+
+class Driver:
+    """One store's protocol. `stat`, `read` and `list` make a filesystem; `create` and `delete` make it writable.
+
+    A path is what follows `scheme://`, literally. A directory's path ends in `/`, or is empty for the top.
+
+    The core builds a driver for each set of settings, and again in each process, so data belongs in the store and not
+    in the driver. It calls the driver from many threads at once. A driver raises the classes of `tffs.errors`, or a
+    built-in OSError. UnavailableError, ConnectionError and TimeoutError make the core retry a remote call.
+
+    Attributes:
+        api_version: the `API_VERSION` that the driver was written for, as a number.
+        remote: gives the driver both caches, read-ahead, retries and checksum checks.
+        directories: the store has real directories, as a disk does. Otherwise it is flat, as a bucket is: the core
+            infers directories from names, and keeps an empty one as an empty file whose path ends in `/` (a marker).
+        supports_if_absent: commits, copies and renames enforce `if_absent`.
+        supports_if_version: commits and deletes enforce `if_version`.
+        supports_metadata: content type, content encoding and metadata are stored, and come back in stats.
+        counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
+        aliases: schemes that are spellings of one store, the usual one first.
+    """
+
+    api_version: ClassVar[int]
+    remote: bool = False
+    directories: bool = False
+    supports_if_absent: bool = False
+    supports_if_version: bool = False
+    supports_metadata: bool = False
+    counts_requests: bool = False
+    aliases: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, context: Context) -> None:
+        """A subclass takes its settings as further keyword arguments. It checks them, and makes no request."""
+        self.context = context
+
+    def stat(self, path: str) -> Stat:
+        """Describe a file, or a real directory.
+
+        Raises:
+            NotFoundError: only when the store said so.
+        """
+        raise NotImplementedError
+
+    def read(self, path: str, options: ReadOptions) -> Download:
+        """Begin reading a range. Past the end of the file the body is short or empty, which is no error.
+
+        The core checks that the stat has the version it asked for, and resumes a body that breaks off.
+
+        Raises:
+            NotFoundError: there is no such file, or no such version.
+        """
+        raise NotImplementedError
+
+    def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
+        """Yield each entry of one directory once, with `path` + its name as its path and no final slash.
+
+        A flat store yields the directory's own marker like any file, and nothing for a directory that does not exist.
+
+        Raises:
+            NotFoundError: a real directory is missing, or a flat store's bucket.
+            NotDirectoryError: the path is a file, in a store with real directories.
+        """
+        raise NotImplementedError
+
+    def create(self, path: str, options: CreateOptions) -> Upload:
+        """Begin a new file, or a new version of one."""
+        raise NotImplementedError
+
+    def delete(self, path: str, options: DeleteOptions) -> None:
+        """Delete one file, marker or link.
+
+        Raises:
+            NotFoundError: there is none.
+        """
+        raise NotImplementedError
+
+    # The rest is optional. Where the core has a default, UnimplementedError from a fast path falls back to it.
+
+    def mkdir(self, path: str) -> None:
+        """Make one real directory, as `os.mkdir` does. Required of a writable store with `directories`."""
+        raise UnimplementedError("this store cannot make directories")
+
+    def rmdir(self, path: str) -> None:
+        """Remove one empty real directory, as `os.rmdir` does. Required of a writable store with `directories`."""
+        raise UnimplementedError("this store cannot remove directories")
+
+    def check_name(self, path: str) -> None:
+        """Raise InvalidArgumentError, without a request, if no file can have this path. Called before a write."""
+
+    def stat_version(self, path: str, version: str) -> Stat:
+        """Describe one version in full. Called for the checksum that an abridged download lacked."""
+        try:
+            stat = self.stat(path)
+        except NotFoundError:
+            raise FileChangedError("it was deleted while it was being read") from None
+        if stat.version != version:
+            raise FileChangedError("it was replaced while it was being read; open it again")
+        return stat
+
+    def lstat(self, path: str) -> Stat:
+        """Like `stat`, but a link that leads nowhere is described too."""
+        return self.stat(path)
+
+    def resolve(self, path: str) -> str:
+        """The one spelling that all paths to this place share, with links followed. It need not exist."""
+        return path
+
+    def open(self, path: str, mode: str, encoding: str | None, errors: str | None, newline: str | None) -> IO[Any]:
+        """Open a file natively, with the built-in `open`'s meaning. The core then promises nothing of its own."""
+        raise UnimplementedError("this store has no files of its own")
+
+    def mmap(self, path: str) -> memoryview:
+        """Map a whole file read-only, or give an empty view for an empty one. The default reads it."""
+        raise UnimplementedError("this store cannot map files")
+
+    def list_tree(self, path: str) -> Iterable[Stat]:
+        """Yield every file and marker at any depth under a flat store's directory. The default lists each directory.
+
+        The core may delete what it has been given before it asks for more.
+        """
+        raise UnimplementedError("this store cannot list a tree at once")
+
+    def delete_many(self, files: Sequence[Stat]) -> Sequence[OSError | None]:
+        """Delete up to 100 files, each at its version, and give each one's error or None. The default is `delete`."""
+        raise UnimplementedError("this store cannot delete in bulk")
+
+    def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
+        """Copy that version of a file within the store, with the attributes in `options`. The default streams it.
+
+        Raises:
+            FileChangedError, NotFoundError: that version is gone.
+        """
+        raise UnimplementedError("this store cannot copy")
+
+    def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
+        """Move that version of a file, or a real directory to a free name. The default copies, then deletes.
+
+        Of `options` only `if_absent` applies. Raises as `copy` does.
+        """
+        raise UnimplementedError("this store cannot rename")
+
+    def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
+        """Publish the concatenation of up to 32 files, each at its version; the first may be `path` itself.
+
+        With it, an append uploads only the new bytes, and a large file can go up in parallel. Without it, an append
+        rewrites the file. Parts other than `path` are temporary, and the driver may delete them on success.
+        """
+        raise UnimplementedError("this store cannot join files")
+
+    def signed_url(self, path: str, options: SignOptions) -> str:
+        """Make a temporary link that needs no credentials."""
+        raise UnimplementedError("this store has no signed URLs")
+
+    def make_bucket(self, path: str, options: BucketOptions) -> None:
+        """Make a top-level container, in a store that needs one before it takes files. Called by `tffs mb`."""
+        raise UnimplementedError("this store has no buckets to make")

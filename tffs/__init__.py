@@ -5,10 +5,11 @@ Importing tffs loads nothing else: each name is imported when it is first used.
 
 TYPE_CHECKING = False  # importing `typing` for this would cost more than the rest of this module
 if TYPE_CHECKING:
-    from tffs import errors, plugin
+    from tffs import aio, errors, fsspec, gfile, plugin
     from tffs._api import (
         configure,
         copy,
+        copytree,
         exists,
         filesystem,
         flush_caches,
@@ -35,22 +36,32 @@ if TYPE_CHECKING:
         signed_url,
         stat,
         stats,
+        sync,
         walk,
         write_bytes,
         write_text,
     )
     from tffs._filesystem import FileSystem
+    from tffs._path import Path
+    from tffs._sync import SyncProgress, SyncResult
     from tffs.plugin import Stat
 
 __all__ = [
     "FileSystem",
+    "Path",
     "Stat",
+    "SyncProgress",
+    "SyncResult",
+    "aio",
     "configure",
     "copy",
+    "copytree",
     "errors",
     "exists",
     "filesystem",
     "flush_caches",
+    "fsspec",
+    "gfile",
     "glob",
     "isdir",
     "isfile",
@@ -75,13 +86,20 @@ __all__ = [
     "signed_url",
     "stat",
     "stats",
+    "sync",
     "walk",
     "write_bytes",
     "write_text",
 ]
 
 _MODULES = ("aio", "errors", "fsspec", "gfile", "plugin")
-_HOMES = {"FileSystem": "_filesystem", "Path": "_path", "Stat": "plugin", "SyncResult": "_sync"}
+_HOMES = {
+    "FileSystem": "_filesystem",
+    "Path": "_path",
+    "Stat": "plugin",
+    "SyncProgress": "_sync",
+    "SyncResult": "_sync",
+}
 
 if not TYPE_CHECKING:
 

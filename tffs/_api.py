@@ -36,6 +36,8 @@ rmdir = default.rmdir
 rmtree = default.rmtree
 rename = default.rename
 copy = default.copy
+copytree = default.copytree
+sync = default.sync
 signed_url = default.signed_url
 
 

@@ -6,7 +6,7 @@ import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
-from typing import IO, Any, Literal, overload
+from typing import IO, TYPE_CHECKING, Any, Literal, overload
 
 from tffs import _bulk, _commit, _directories, _glob, _mounts, _remove, _transfer, _tree, _uri
 from tffs._mounts import Location, Mount
@@ -18,6 +18,11 @@ from tffs._uri import PathArg
 from tffs._writer import Writer, create_options
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
 from tffs.plugin import SignOptions, Stat
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from tffs._sync import SyncProgress, SyncResult
 
 _LONGEST_LINK = 7 * 24 * 3600
 
@@ -276,6 +281,39 @@ class FileSystem:
     def copy(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Copy a file to the name `dst`, where it appears whole or not at all."""
         _transfer.copy(*self._locate_pair(src, dst), overwrite=overwrite)
+
+    def copytree(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
+        """Copy what the directory `src` holds to the directory `dst`, in parallel. One that is there is merged into."""
+        with setup_lock:
+            from tffs import _sync
+        _sync.copytree(*self._locate_pair(src, dst), overwrite=overwrite)
+
+    def sync(
+        self,
+        src: PathArg,
+        dst: PathArg,
+        *,
+        delete: bool = False,
+        dry_run: bool = False,
+        exclude: Iterable[str] = (),
+        executor: Executor | None = None,
+        progress: Callable[[SyncProgress], object] | None = None,
+    ) -> SyncResult:
+        """Make the directory `dst` like `src`, copying only the files that differ, and return what was done.
+
+        Args:
+            delete: also delete what `src` lacks, once it was listed in full and every copy has succeeded.
+            dry_run: change nothing.
+            exclude: glob patterns of paths to leave alone, on both sides.
+            executor: does the copying, in batches; for example a Dask cluster's.
+            progress: called as the work goes on.
+        """
+        with setup_lock:
+            from tffs import _sync
+        source, target = self._locate_pair(src, dst)
+        return _sync.sync(
+            source, target, delete=delete, dry_run=dry_run, exclude=exclude, executor=executor, progress=progress
+        )
 
     def signed_url(self, path: PathArg, *, expires: float | timedelta = 3600, method: str = "GET") -> str:
         """A link with which anyone can use `method` on the file for `expires` seconds, seven days at most."""

@@ -1,0 +1,197 @@
+"""Any fsspec filesystem as a flat store, through the calls that take one literal path and expand no glob."""
+
+from __future__ import annotations
+
+import posixpath
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from tffs.errors import (
+    FileChangedError,
+    InvalidArgumentError,
+    IsDirectoryError,
+    NotDirectoryError,
+    NotEmptyError,
+    NotFoundError,
+    UnavailableError,
+)
+from tffs.plugin import Context, ListOptions, ReadOptions, Stat
+from tffs_fsspec._details import as_version, file_stat, marker
+from tffs_fsspec._failures import Translator
+
+
+class Backend:
+    """Each directory has a marker here: writing the marker makes the directory, and deleting it removes it.
+
+    Attributes:
+        exclusive: the store itself enforces fsspec's `mode="create"`.
+        streams: a large file is better sent from disk than from memory.
+    """
+
+    exclusive: ClassVar[bool] = False
+    streams: ClassVar[bool] = True
+
+    def __init__(self, kind: Any, context: Context, settings: Mapping[str, Any]) -> None:
+        self.context = context
+        self.translated = Translator(context.scheme, f"fsspec's {kind.__name__}", settings)
+        self._kind = kind
+        self._settings = settings
+        self._instances: dict[str, tuple[Any, AbstractContextManager[Any]]] = {}
+        self._lock = threading.Lock()
+
+    def stat(self, path: str) -> Stat:
+        with suppress(NotDirectoryError), self.using(path) as (fs, name):
+            info = fs.info(name)
+            if (info["type"] == "directory") == path.endswith("/"):
+                return marker(path) if path.endswith("/") else self.describe(path, info)
+        raise NotFoundError("no such file")
+
+    def read(self, path: str, options: ReadOptions) -> tuple[Stat, bytes]:
+        """fsspec does not say which version it read, so the file must be the same before and after."""
+        with self.using(path) as (fs, name):
+            stat = as_version(self.stat(path), options.version)
+            stop = min(options.stop, stat.size)
+            if options.start >= stop or options.version not in (None, stat.version):
+                return stat, b""
+            try:
+                data = self.fetch(fs, name, stat, options.start, stop)
+            except Exception:
+                self._require_unchanged(stat, options)  # a file that has shrunk fails in many ways
+                raise
+            self._require_unchanged(stat, options)
+            return stat, data
+
+    def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
+        if path.endswith("//"):
+            return  # fsspec would drop the slashes, and list the parent
+        try:
+            if path:
+                yield self.stat(path)
+            with self.using(path) as (fs, name):
+                infos = fs.ls(name, detail=True)
+        except NotFoundError:
+            return
+        for info in infos:
+            child = info["name"].rstrip("/")
+            base = child.rpartition("/")[2]
+            if child.strip("/") == name.strip("/") or base in ("", ".", ".."):
+                continue
+            if info["type"] == "directory":
+                yield Stat(path=path + base, is_dir=True)
+            elif base.startswith(options.starts_with):
+                link = bool(info.get("islink")) or info["type"] == "link"
+                if link or info.get("size") is None:
+                    yield self._follow(path + base, link)
+                else:
+                    yield self.describe(path + base, info)
+
+    def put(self, path: str, content: bytes | str, size: int, *, if_absent: bool) -> Stat:
+        """Publish these bytes, or the local file of this name."""
+        with self.using(path) as (fs, name):
+            if path.endswith("/"):
+                fs.makedirs(name, exist_ok=True)
+                return marker(path)
+            with suppress(NotFoundError):
+                self.stat(f"{path}/")
+                raise IsDirectoryError("it is a directory, and in this store a file cannot share its name")
+            self.make_parent(fs, name)
+            if isinstance(content, str):
+                fs.put_file(content, name)
+            else:
+                fs.pipe_file(name, content)
+            return self.stat(path)
+
+    def delete(self, path: str) -> None:
+        with self.using(path) as (fs, name):
+            self.stat(path)
+            if not path.endswith("/"):
+                fs.rm_file(name)
+            elif any(entry.path != path for entry in self.list(path, ListOptions())):
+                raise NotEmptyError("the directory is not empty")
+            else:
+                fs.rmdir(name)
+
+    def check_name(self, path: str) -> None:
+        if {"", ".", ".."} & set(path.strip("/").split("/")) or path.endswith("//"):
+            raise InvalidArgumentError("fsspec cannot keep '//', '.' or '..' in a path; write it without them")
+
+    def resolve(self, path: str) -> str:
+        host = self.options_in(f"{self.context.scheme}://{path}").get("host", "")
+        name = posixpath.normpath("/" + self.name_in(path).lstrip("/")).rstrip("/")
+        return f"{host}{name}{'/' if path.endswith('/') else ''}"
+
+    def describe(self, path: str, info: Mapping[str, Any]) -> Stat:
+        return file_stat(path, info)
+
+    def fetch(self, fs: Any, name: str, stat: Stat, start: int, stop: int) -> bytes:
+        return bytes(fs.cat_file(name, start=start, end=stop))
+
+    def make_parent(self, fs: Any, name: str) -> None:
+        if parent := fs._parent(name).rstrip("/"):
+            with suppress(NotImplementedError):
+                fs.makedirs(parent, exist_ok=True)
+
+    def name_in(self, path: str) -> str:
+        return str(self._kind._strip_protocol(f"{self.context.scheme}://{path}"))
+
+    def options_in(self, url: str) -> dict[str, Any]:
+        """The host, port and login, for a filesystem that takes them from the URL."""
+        return dict(self._kind._get_kwargs_from_urls(url))
+
+    @contextmanager
+    def using(self, path: str) -> Iterator[tuple[Any, str]]:
+        """The filesystem for a path, with nothing cached, and its own name for the path."""
+        with self.translated(path):
+            fs, turn = self._instance(self.options_in(f"{self.context.scheme}://{path}"))
+            with turn:
+                if not fs.async_impl:  # these do not all work with the listings cache turned off
+                    fs.invalidate_cache()
+                    fs.dircache.clear()
+                yield fs, self.name_in(path)
+
+    def _instance(self, from_url: dict[str, Any]) -> tuple[Any, AbstractContextManager[Any]]:
+        key = repr(from_url)
+        with self._lock:
+            if key not in self._instances:
+                # An instance from fsspec's cache would be shared with other code, listings and all.
+                options = {**from_url, **self._settings, "skip_instance_cache": True}
+                if self._kind.async_impl:
+                    options["use_listings_cache"] = False
+                try:
+                    fs = self._kind(**options)
+                except (FileNotFoundError, TypeError, ValueError) as error:  # a missing key file is no missing path
+                    raise InvalidArgumentError(
+                        f"{self._kind.__name__} cannot be set up: {type(error).__name__}: {error}. "
+                        f"Give its options with tffs.configure({self.context.scheme!r}, ...)"
+                    ) from error
+                # A blocking filesystem has one connection or file position, so threads take turns.
+                self._instances[key] = fs, nullcontext() if fs.async_impl else threading.RLock()
+            return self._instances[key]
+
+    def _follow(self, path: str, link: bool) -> Stat:
+        with suppress(NotFoundError):
+            return replace(self.stat(path), is_link=link)
+        with suppress(NotFoundError):
+            self.stat(f"{path}/")
+            return Stat(path=path, is_dir=True, is_link=link)
+        return Stat(path=path, version="nowhere", is_link=link)
+
+    def _require_unchanged(self, stat: Stat, options: ReadOptions) -> None:
+        if as_version(self.stat(stat.path), stat.version).version != stat.version:
+            kind = UnavailableError if options.version is None else FileChangedError
+            raise kind("it was replaced while it was being read; open it again")
+
+
+class Memory(Backend):
+    """`memory://`, where only `pipe_file` publishes in one step, and each write makes a new file."""
+
+    streams = False
+
+    def describe(self, path: str, info: Mapping[str, Any]) -> Stat:
+        return file_stat(path, {**info, "mtime": info.get("created")})
+
+    def make_parent(self, fs: Any, name: str) -> None:
+        """It needs none, and one that was made would outlast its files."""

@@ -1,0 +1,129 @@
+"""s3fs and gcsfs: stores that are flat already, publish in one step, and can refuse to overwrite."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
+from tffs.plugin import Context, ListOptions, Stat
+from tffs_fsspec._backend import Backend
+from tffs_fsspec._details import marker
+
+
+class _Bucket(Backend):
+    exclusive = True
+
+    def stat(self, path: str) -> Stat:
+        bucket, _, key = path.partition("/")
+        if not bucket and key:
+            raise InvalidArgumentError("the bucket's name must follow '://' at once")
+        if key.endswith("/"):
+            if any(entry == marker(path) for entry in self.list(path, ListOptions(limit=2))):
+                return marker(path)
+        elif key:
+            return super().stat(path)
+        raise NotFoundError("no such file")
+
+    def put(self, path: str, content: bytes | str, size: int, *, if_absent: bool) -> Stat:
+        mode = "create" if if_absent else "overwrite"
+        with self.using(path) as (fs, _):
+            if isinstance(content, str):
+                fs.put_file(content, path, mode=mode)
+            else:
+                fs.pipe_file(path, content, mode=mode)
+        if path.endswith("/"):
+            return marker(path)
+        with suppress(OpError):
+            if (stat := self.stat(path)).size == size:
+                return stat
+        # The store took the whole file. Another writer has been since, or this account may write but not look.
+        return Stat(path=path, size=size, version=f"unseen-{os.urandom(6).hex()}")
+
+    def delete(self, path: str) -> None:
+        self.stat(path)  # S3 deletes a missing file without complaint, and gcsfs takes a bare bucket for one
+        with self.using(path) as (fs, _):
+            fs.rm_file(path)
+
+    def check_name(self, path: str) -> None:
+        super().check_name(path)
+        bucket, _, key = path.partition("/")
+        if not (bucket and key):
+            raise InvalidArgumentError(f"a file needs a bucket and a name, as in {self.context.scheme}://bucket/name")
+
+    def resolve(self, path: str) -> str:
+        return path
+
+    def name_in(self, path: str) -> str:
+        """As it is, a marker's final slash included."""
+        return path
+
+    def options_in(self, url: str) -> dict[str, Any]:
+        """None, so that '#1' or '?generation=1' stays part of a name."""
+        return {}
+
+
+class S3(_Bucket):
+    def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
+        """Page by page: s3fs's `ls` takes a whole directory at once, and then the parent of a missing one."""
+        with self.using(path) as (fs, _):
+            if not path:
+                yield from [Stat(path=name, is_dir=True) for name in fs.ls("")]
+                return
+        bucket, _, prefix = path.partition("/")
+        request = {"Bucket": bucket, "Prefix": prefix + options.starts_with, "Delimiter": "/", **fs.req_kw}
+        request["MaxKeys"] = options.limit or 1000
+        while True:
+            with self.using(path):
+                page = fs.call_s3("list_objects_v2", **request)
+            for item in page.get("Contents", ()):
+                name = f"{bucket}/{item['Key']}"
+                yield marker(path) if name == path else self.describe(name, {**item, "size": item["Size"]})
+            for item in page.get("CommonPrefixes", ()):
+                yield Stat(path=f"{bucket}/{item['Prefix'][:-1]}", is_dir=True)
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
+
+    def options_in(self, url: str) -> dict[str, Any]:
+        if "?versionId=" in url:
+            raise InvalidArgumentError("s3fs cuts a name at '?versionId=', and would reach another file")
+        return {}
+
+
+class Gcsfs(_Bucket):
+    def __init__(self, kind: Any, context: Context, settings: Mapping[str, Any]) -> None:
+        # A zonal bucket's object has no final size or checksum until it is finalized.
+        super().__init__(kind, context, {"finalize_on_close": True, **settings})
+
+    def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
+        if path.endswith("//"):
+            raise UnimplementedError("gcsfs cannot list a path that ends in '//'; use gs://")
+        # Only a hint, but the core stops reading at it, and gcsfs would fetch every page first.
+        hints = {"max_results": options.limit} if options.limit and not options.starts_with else {}
+        try:
+            with self.using(path) as (fs, _):
+                infos = fs.ls(path, detail=True, **hints)
+        except NotFoundError:
+            if path.count("/") == 1:  # the bucket itself
+                raise
+            return
+        for info in infos:
+            name = info["name"].rstrip("/")
+            if info["type"] in ("directory", "bucket"):
+                yield marker(path) if f"{name}/" == path else Stat(path=name, is_dir=True)
+            elif name.startswith(path):  # of a file, `ls` gives the file
+                yield self.describe(name, info)
+
+    def describe(self, path: str, info: Mapping[str, Any]) -> Stat:
+        crc = int.from_bytes(base64.b64decode(info["crc32c"])) if info.get("crc32c") else None
+        return replace(super().describe(path, info), crc32c=crc, content_encoding=info.get("contentEncoding"))
+
+    def fetch(self, fs: Any, name: str, stat: Stat, start: int, stop: int) -> bytes:
+        if stat.content_encoding == "gzip":
+            raise UnimplementedError("gcsfs cannot read ranges of a gzip-encoded object; read it through gs://")
+        return super().fetch(fs, name, stat, start, stop)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 
@@ -27,7 +28,10 @@ _MOVES_AHEAD = 32
 _STREAMED_MOVES_AHEAD = 6  # each may hold two chunks of an upload
 
 
-def copy(source: Location, target: Location, *, overwrite: bool) -> None:
+Advance = Callable[[int], object]
+
+
+def copy(source: Location, target: Location, *, overwrite: bool, advance: Advance | None = None) -> None:
     _directories.check_target(target)
 
     def attempt() -> None:
@@ -35,13 +39,25 @@ def copy(source: Location, target: Location, *, overwrite: bool) -> None:
         if not overwrite:
             refuse_existing(target)
         if not same_place(source, target):
-            copy_file(source, stat, target, overwrite=overwrite)
+            copy_file(source, stat, target, overwrite=overwrite, advance=advance)
 
     restarting(attempt)
 
 
-def copy_file(source: Location, stat: Stat, target: Location, *, overwrite: bool, durable: bool = True) -> Stat:
-    """Copy that version of a file. The target appears whole or not at all."""
+def copy_file(
+    source: Location,
+    stat: Stat,
+    target: Location,
+    *,
+    overwrite: bool,
+    durable: bool = True,
+    advance: Advance | None = None,
+) -> Stat:
+    """Copy that version of a file. The target appears whole or not at all.
+
+    Args:
+        advance: told how many bytes have passed so far, unless the store does the copying. It may raise to abort.
+    """
     store = target.store
     options = CreateOptions(if_absent=not overwrite, durable=durable)
     if store.driver.supports_metadata:
@@ -63,14 +79,13 @@ def copy_file(source: Location, stat: Stat, target: Location, *, overwrite: bool
             raise
         except UnimplementedError:
             pass
+    if not stat.size and not source.store.remote:
+        _require_empty(source, stat)
     with closing(Reader(source, stat)) as reader, Writer(target, options) as writer:
-        if reader.gzipped and not store.driver.supports_metadata:
-            with decoded(reader) as plain:
-                while data := plain.read(MIB):
-                    writer.write(memoryview(data))
-        else:
-            for view in reader.views(0, stat.size):
-                writer.write(view)
+        for piece in _pieces(reader, decode=reader.gzipped and not store.driver.supports_metadata):
+            writer.write(piece)
+            if advance is not None:
+                advance(min(writer.position, stat.size))
     assert writer.stat is not None
     return writer.stat
 
@@ -136,6 +151,24 @@ def _is_windows_path(name: str) -> bool:
     return os.name == "nt" and ("\\" in name or ":" in name)
 
 
+def _pieces(reader: Reader, *, decode: bool) -> Iterator[memoryview]:
+    if decode:
+        with decoded(reader) as plain:
+            yield from map(memoryview, iter(partial(plain.read, MIB), b""))
+    else:
+        yield from reader.views(0, reader.stat.size)
+
+
+def _require_empty(source: Location, stat: Stat) -> None:
+    """A pipe, a device and a file under /proc all claim to be empty, and only a read makes the driver object."""
+    store = source.store
+    download = store.download(source.path, 0, 1)
+    if download.stat.version != stat.version:
+        store.close(download)
+        raise FileChangedError("it changed while it was being copied", source.url)
+    list(store.body(stat, 0, 0, download))
+
+
 def _require_unchanged(source: Location, stat: Stat) -> None:
     now = source.store.find(source.path)
     if now is None or now.version != stat.version:
@@ -182,8 +215,9 @@ def _move_tree(source: Location, target: Location, overwrite: bool) -> None:
     failures = Failures()
     # Listed in full first: a tree that moves up into its parent could otherwise meet its own files again.
     listed = list(_tree.entries(source, follow_links=False, onerror=partial(_remove.note_below_top, source, failures)))
+    destination = place(target)
     if same_world(source, target):
-        top, destination = place(source), place(target)
+        top = place(source)
         if any(f"{destination}{entry.path[start:]}".startswith(top) for entry in listed):
             raise InvalidArgumentError(
                 f"part of it would land in itself; move it to {target.url!r} in two steps", source.url
@@ -193,6 +227,8 @@ def _move_tree(source: Location, target: Location, overwrite: bool) -> None:
         """Return a directory once its counterpart exists."""
         try:
             to = inside(target, entry.path[start:])
+            if not (target.store.flat or same_world(source, target) or place(to).startswith(destination)):
+                raise InvalidArgumentError(f"a symbolic link would lead it out of {target.url!r}; remove the link")
             if entry.path.endswith("/"):
                 if entry.size and store.flat:
                     raise InvalidArgumentError("it is named like a directory but holds data, so it was left alone")

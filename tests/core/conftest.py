@@ -1,0 +1,61 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tffs import _process
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock():
+    """The stat cache's time, which stands still until the test moves it."""
+    _process.current().changes.clock = clock = Clock()
+    return clock
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(32) as pool:
+        yield pool
+
+
+def until(condition):
+    """Wait for something that another thread is about to do."""
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
+
+
+def settled():
+    """Wait until nothing runs in the background."""
+    until(lambda: _process.current().pool._unfinished == 0)
+
+
+def together(threads, count, call):
+    barrier = threading.Barrier(count)
+
+    def run(number):
+        barrier.wait()
+        return call(number)
+
+    return [threads.submit(run, number) for number in range(count)]
+
+
+def spans(server):
+    """The [start, stop) of each download."""
+    ends = (record.headers["range"].removeprefix("bytes=").split("-") for record in server.log.downloads)
+    return sorted((int(first), int(last) + 1) for first, last in ends)
+
+
+def fetched(server):
+    return sum(stop - start for start, stop in spans(server))

@@ -1,0 +1,26 @@
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+
+@pytest.fixture(params=["disk", "ram", "gs"])
+def root(request):
+    """An empty directory in each store."""
+    if request.param == "disk":
+        return str(request.getfixturevalue("tmp_path"))
+    return request.getfixturevalue("server").url("top") if request.param == "gs" else f"ram://{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def python(pytestconfig):
+    """Run a program in a new interpreter, and return the finished process."""
+
+    def run(program, *arguments):
+        command = [sys.executable, "-c", program, *map(str, arguments)]
+        done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, timeout=100)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,69 @@
+"""The writing side of a GFile: `flush` publishes, and so does being dropped."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import threading
+from typing import IO
+
+from tffs import _api
+from tffs._streams.writing import BinaryWriter
+from tffs.errors import UnimplementedError
+
+_COLLECTOR_WAIT = 2.0  # seconds
+
+
+class Output:
+    """Holds no reference to its GFile, so that it outlives one that the garbage collector takes."""
+
+    def __init__(self, url: str, mode: str) -> None:
+        self._url = url
+        self._pid = os.getpid()
+        self._file: IO[bytes] = _api.open(url, mode)
+        self._published: tuple[str | None, int] | None = None  # version and size, while a flush has `_file` closed
+
+    def file(self) -> IO[bytes]:
+        """The file to write to, until the next `publish`."""
+        if self._published is not None:
+            rewrite = _api.open(self._url, "wb")
+            try:
+                with _api.open(self._url, "rb", if_version=self._published[0]) as old:
+                    shutil.copyfileobj(old, rewrite)
+            except BaseException:
+                rewrite.abort()
+                raise
+            self._file, self._published = rewrite, None
+        return self._file
+
+    def tell(self) -> int:
+        return self._file.tell() if self._published is None else self._published[1]
+
+    def publish(self) -> None:
+        if self._published is not None:
+            return
+        if not isinstance(self._file, BinaryWriter):
+            self._file.flush()
+            return
+        try:
+            self._file.sync()
+        except UnimplementedError:  # the store cannot append, so a later write starts again from what it holds
+            size = self._file.tell()
+            self._file.close()
+            self._published = self._file.version, size
+
+    def close(self) -> None:
+        self._file.close()
+
+    def close_dropped(self) -> None:
+        if self._pid == os.getpid():
+            self.close()
+
+    def close_collected(self) -> None:
+        """At exit, or from the cycle collector, which may have interrupted the holder of a lock that a commit needs."""
+        if not threading.main_thread().is_alive():
+            self.close_dropped()
+            return
+        thread = threading.Thread(target=self.close_dropped, name="tffs-gfile-close", daemon=False)
+        thread.start()
+        thread.join(_COLLECTOR_WAIT)

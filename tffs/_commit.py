@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from tffs._retry import may_have_applied
+from tffs._pool import check_cancelled
+from tffs._retry import Backoff, may_have_applied
 from tffs._store import Store
 from tffs.errors import (
     DataLossError,
@@ -35,6 +36,10 @@ def without_token(metadata: Mapping[str, str]) -> dict[str, str]:
 
 def with_token(options: CreateOptions) -> CreateOptions:
     return replace(options, metadata={**options.metadata, TOKEN: os.urandom(16).hex()})
+
+
+def has_token(stat: Stat, options: CreateOptions) -> bool:
+    return TOKEN in options.metadata and stat.metadata.get(TOKEN) == options.metadata[TOKEN]
 
 
 def prepared(store: Store, path: str, options: CreateOptions) -> CreateOptions:
@@ -101,14 +106,21 @@ def publish(
         if stat is None:
             return None
         if TOKEN in options.metadata:
-            return stat if stat.metadata.get(TOKEN) == options.metadata[TOKEN] else None
+            return stat if has_token(stat, options) else None
         same = _same_content(stat, size, crc) and without_token(stat.metadata) == options.metadata
+        same = same and options.content_type in (None, stat.content_type)
         return stat if same and not is_conditional(options) else None
+
+    def unless_cancelled() -> Stat:
+        check_cancelled()
+        return attempt()
 
     changes = store.process.changes
     ticket = changes.ticket()
     try:
-        stat = _settle(store, path, attempt, landed, look_first=TOKEN in options.metadata, repeatable=repeatable)
+        stat = _settle(
+            store, path, unless_cancelled, landed, look_first=TOKEN in options.metadata, repeatable=repeatable
+        )
         stat = store.checked(stat, path)
         if stat.size != size or (None not in (crc, stat.crc32c) and stat.crc32c != crc):
             raise DataLossError(
@@ -170,33 +182,35 @@ def delete_many(store: Store, files: Sequence[Stat]) -> dict[str, OpError]:
     if "delete_many" not in store.offers or len(files) == 1:
         return _delete_each(store, files)
     failures: dict[str, OpError] = {}
-    started, backoff, pending, doubted = time.monotonic(), None, list(files), False
+    doubts: dict[str, OpError] = {}
+    started, backoff, pending = time.monotonic(), None, list(files)
     try:
         while pending:
             try:
                 results = store.once(pending[0].path, store.driver.delete_many, pending)
             except UnimplementedError:
-                return _delete_each(store, pending)
+                return failures | _delete_each(store, pending)
             except OpError as error:
                 results = [error] * len(pending)
             if len(results) != len(pending):
                 raise store.blame(f"answered {len(results)} of {len(pending)} deletes", pending[0].path)
+            again: dict[str, OpError] = {}
             for file, result in zip(pending, results, strict=True):
                 failure = None if result is None else store.translate(result, file.path)
+                if failure is None or isinstance(failure, NotFoundError):
+                    continue
+                if may_have_applied(failure):
+                    doubts.setdefault(file.path, failure)
+                if isinstance(failure, UnavailableError):
+                    again[file.path] = failure
                 # After a lost reply, a newer version is somebody's write on top of this delete.
-                if failure is None or isinstance(
-                    failure, NotFoundError | FileChangedError if doubted else NotFoundError
-                ):
-                    failures.pop(file.path, None)
-                else:
+                elif not (isinstance(failure, FileChangedError) and file.path in doubts):
                     failures[file.path] = failure
-            pending = [file for file in pending if isinstance(failures.get(file.path), UnavailableError)]
-            doubted = doubted or any(may_have_applied(failures[file.path]) for file in pending)
-            if pending:
-                try:
-                    backoff = store.pause(failures[pending[0].path], backoff, started)
-                except UnavailableError:
-                    break
+            pending = [file for file in pending if file.path in again]
+            if pending and (backoff := _pause(store, again[pending[0].path], backoff, started)) is None:
+                for path, last in again.items():
+                    failures[path] = _unknown(store, path, doubts[path], last) if path in doubts else last
+                break
         return failures
     finally:
         for file in files:
@@ -241,48 +255,49 @@ def _settle(
     Args:
         landed: the result, if the store shows that this very change was applied.
         look_first: ask `landed` before each retry too, for a change that must not be applied twice.
+        repeatable: False for an attempt that does its own retrying, and can be made only once.
     """
     started, backoff = time.monotonic(), None
     doubt: OpError | None = None
-    refusal: OpError | None = None  # ends the tries: what remains is to learn the outcome
     while True:
         try:
-            if doubt is not None and (look_first or refusal is not None):
-                result = landed()
-                if result is not None:
-                    return result
-                if refusal is not None:
-                    raise _unknown(store, path, doubt, refusal) from refusal
-        except UnavailableError as error:
-            failure: OpError = error
-        except PermissionDeniedError as error:  # an account that may write but not look
-            if refusal is not None:
-                raise _unknown(store, path, doubt or error, refusal) from error
-            look_first = False
-            continue
-        else:
-            try:
-                return store.once(path, attempt)
-            except OpError as error:
-                failure = error
-            if store.remote and (may_have_applied(failure) or isinstance(failure, OutcomeUnknownError)):
-                doubt = doubt or failure
-            if not (repeatable and isinstance(failure, UnavailableError)):
-                if doubt is None:
-                    raise failure
-                refusal = failure
-                if not failure._final:
-                    continue
+            if doubt is not None and look_first:
+                with suppress(PermissionDeniedError):  # an account may be allowed to write and not to look
+                    if (result := landed()) is not None:
+                        return result
+            return store.once(path, attempt)
+        except OpError as error:
+            failure = error
+        if doubt is None and store.remote and may_have_applied(failure):
+            doubt = failure
+        if not repeatable or (backoff := _pause(store, failure, backoff, started)) is None:
+            break
+    if doubt is None or isinstance(failure, UnimplementedError):  # what a store cannot do, no earlier try did
+        raise failure
+    while True:
         try:
-            backoff = store.pause(failure, backoff, started)
-        except UnavailableError:
-            if doubt is None:
-                raise
-            raise _unknown(store, path, doubt, failure) from failure
+            result = landed()
+        except OpError as error:
+            if (backoff := _pause(store, error, backoff, started)) is None:
+                raise _unknown(store, path, doubt, error) from error
+        else:
+            if result is None:
+                raise _unknown(store, path, doubt, failure) from failure
+            return result
+
+
+def _pause(store: Store, error: OpError, backoff: Backoff | None, started: float) -> Backoff | None:
+    """Sleep before the next try, or give None if there is to be none."""
+    try:
+        return store.pause(error, backoff, started)
+    except OpError:
+        return None
 
 
 def _unknown(store: Store, path: str, first: OpError, last: OpError) -> OutcomeUnknownError:
     causes = first.message if first is last else f"{first.message}; then: {last.message}"
-    return OutcomeUnknownError(
+    error = OutcomeUnknownError(
         f"the write may have been applied: {causes}. Look at the file before you repeat it", store.url(path)
     )
+    error.__cause__ = last
+    return error

@@ -31,9 +31,10 @@ class Failures:
     def add(self, error: OpError, url: str | None = None) -> None:
         self.errors[url or error.filename] = error
         # Each of these has used up the retry deadline or would meet every other file too.
-        self._hopeless |= isinstance(error, UnavailableError | UnauthenticatedError) or (
-            isinstance(error, OutcomeUnknownError) and isinstance(error.__cause__, UnavailableError)
-        )
+        cause: BaseException | None = error
+        while isinstance(cause, OutcomeUnknownError):
+            cause = cause.__cause__
+        self._hopeless |= isinstance(cause, UnavailableError | UnauthenticatedError)
 
     def until_hopeless(self, items: Iterable[_T]) -> Iterator[_T]:
         for item in items:

@@ -22,15 +22,24 @@ def rmtree(at: Location) -> None:
     refuse_link(at)
     failures = Failures()
     directories: list[Stat] = []
+    begun = False
 
     def files() -> Iterator[Stat]:
+        nonlocal begun
         for entry in _tree.entries(at, follow_links=False, onerror=partial(note_below_top, at, failures)):
             if entry.path.endswith("/"):
                 directories.append(entry)
             else:
+                begun = True
                 yield entry
 
-    delete_files(at, files(), failures)
+    try:
+        delete_files(at, files(), failures)
+    except OpError as error:
+        if begun:
+            error.message += ". Its listing broke off, so it is partly deleted; repeat the call"
+            error.failures = failures.errors
+        raise
     delete_directories(at, directories, failures)
     failures.check("deleted", at.url)
 

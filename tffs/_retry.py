@@ -8,7 +8,7 @@ import time
 
 from tffs._counters import Counters
 from tffs._settings import StoreSettings
-from tffs.errors import OpError, ThrottledError, UnavailableError, UnreachableError
+from tffs.errors import OpError, OutcomeUnknownError, ThrottledError, UnavailableError, UnreachableError
 
 log = logging.getLogger("tffs")
 
@@ -18,7 +18,8 @@ _jitter = random.SystemRandom()  # leaves the program's seeded generator alone, 
 
 
 def may_have_applied(error: OpError) -> bool:
-    return isinstance(error, UnavailableError) and not isinstance(error, ThrottledError | UnreachableError)
+    turned_away = isinstance(error, ThrottledError | UnreachableError)
+    return isinstance(error, UnavailableError | OutcomeUnknownError) and not turned_away
 
 
 class Backoff:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import io
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from tffs import _commit
 from tffs._mounts import Location
-from tffs._pool import Task
+from tffs._pool import Task, check_cancelled
 from tffs._reader import Reader
 from tffs._retry import log
 from tffs._store import Store
@@ -22,6 +23,8 @@ from tffs.errors import (
     IsDirectoryError,
     NotFoundError,
     OpError,
+    OutcomeUnknownError,
+    UnavailableError,
     UnimplementedError,
 )
 from tffs.plugin import CreateOptions, Stat, Upload
@@ -80,6 +83,7 @@ class Spool:
         self._discard()
 
     def _dispatch(self) -> None:
+        check_cancelled()
         data, self._buffer, self.sent = self.unsent(), io.BytesIO(), True
         if self.store.extend_crc is not None:
             self._crc = self.store.extend_crc(self._crc, data)
@@ -120,29 +124,34 @@ class CompositeSpool(Spool):
     def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
         super().__init__(store, path, options)
         self._parts: dict[str, Stat | None] = {}  # in order; None until it has arrived
+        self._plain = CreateOptions(content_type=options.content_type)  # an emulator gives the file its parts' type
 
     def _start(self, data: bytes) -> None:
-        self._drain(_PARTS_IN_FLIGHT - 1)
-        self._in_flight.append(self.store.process.pool.submit(partial(self._put, self._new_part(), data)))
+        self._add_part(partial(_commit.put, self.store, options=self._plain, data=data))
 
-    def _new_part(self) -> str:
+    def _add_part(self, make: Callable[[str], Stat]) -> None:
+        """Every part is made by a task in flight, so that `abort` has waited for it before it deletes them."""
+        self._drain(_PARTS_IN_FLIGHT - 1)
         path = part_beside(self.path)
         self._parts[path] = None
-        return path
 
-    def _put(self, path: str, data: bytes) -> None:
-        self._parts[path] = _commit.put(self.store, path, CreateOptions(), data)
+        def run() -> None:
+            self._parts[path] = _temporary(partial(make, path))
 
-    def _join(self, parts: Sequence[Stat]) -> Stat:
-        path = self._new_part()
-        stat = self._parts[path] = compose(self.store, parts, path, CreateOptions(), None)
-        return stat
+        self._in_flight.append(self.store.process.pool.submit(run))
+
+    def _arrived(self, first: int) -> list[Stat]:
+        self._drain(0)
+        return cast("list[Stat]", list(self._parts.values())[first:])
 
     def _publish(self, crc: int | None) -> Stat:
-        parts = [part for part in self._parts.values() if part is not None]
+        parts = self._arrived(0)
         while len(parts) > _COMPOSE_LIMIT:
-            groups = [parts[start : start + _COMPOSE_LIMIT] for start in range(0, len(parts), _COMPOSE_LIMIT)]
-            parts = list(self.store.map(self._join, groups, _PARTS_IN_FLIGHT))
+            first = len(self._parts)
+            for start in range(0, len(parts), _COMPOSE_LIMIT):
+                group = parts[start : start + _COMPOSE_LIMIT]
+                self._add_part(partial(compose, self.store, group, options=self._plain, crc=None))
+            parts = self._arrived(first)
         stat = compose(self.store, parts, self.path, self.options, crc)
         self._discard()
         return stat
@@ -176,35 +185,35 @@ class Append:
         if self._base is not None and not self._part.size:
             self._part.abort()
             return self._base
-        tries = _APPEND_TRIES
-        while True:
-            try:
-                stat = self._attempt()
-            except (AlreadyExistsError, FileChangedError, NotFoundError) as error:
-                latest, tries = self._store.find(self._path), tries - 1
-                if (latest and latest.version) == (self._base and self._base.version) and isinstance(
-                    error, NotFoundError
-                ):
-                    raise
-                if self._pinned or not tries:
-                    raise FileChangedError("another writer changed it first, so nothing was appended") from None
-                self._base = latest
-            else:
-                self._clean_up()
-                return stat
+        stat = self._join()
+        self._clean_up()
+        return stat
 
     def abort(self) -> None:
         self._part.abort()
         self._clean_up()
 
-    def _attempt(self) -> Stat:
-        store, base = self._store, self._base
-        options = append_options(store, self._path, self._options, base)
+    def _join(self) -> Stat:
+        for _ in range(1 if self._pinned else _APPEND_TRIES):
+            base = self._base
+            options = append_options(self._store, self._path, self._options, base)
+            try:
+                return self._attempt(base, options)
+            except (AlreadyExistsError, FileChangedError, NotFoundError) as error:
+                latest = self._base = self._store.find(self._path)
+                if latest is not None and _commit.has_token(latest, options):
+                    return latest  # a gateway sent the request twice, and the second met the first
+                if isinstance(error, NotFoundError) and (latest and latest.version) == (base and base.version):
+                    raise  # what is missing is the bucket, or the part
+        raise FileChangedError("another writer changed it first, so nothing was appended. Open it again")
+
+    def _attempt(self, base: Stat | None, options: CreateOptions) -> Stat:
+        store = self._store
         if base is None and not self._part.sent:
             return _commit.put(store, self._path, options, self._part.unsent())
         if self._uploaded is None:
             self._leftover = True
-            self._uploaded = self._part.commit()
+            self._uploaded = _temporary(self._part.commit)
         part, crc = self._uploaded, self._uploaded.crc32c
         if base is None:
             return compose(store, [part], self._path, options, crc)
@@ -284,6 +293,15 @@ def compose(store: Store, parts: Sequence[Stat], path: str, options: CreateOptio
 
 def part_beside(path: str) -> str:
     return f"{path[: path.rfind('/') + 1]}.tffs-part-{os.urandom(12).hex()}"
+
+
+def _temporary(make: Callable[[], Stat]) -> Stat:
+    """Make a part. A doubt about it is no doubt about the file that it is for."""
+    try:
+        return make()
+    except OutcomeUnknownError as error:
+        cause = error.__cause__ if isinstance(error.__cause__, OpError) else error
+        raise UnavailableError(f"a temporary part failed, so the file is as it was: {cause.message}") from None
 
 
 def _delete_parts(store: Store, parts: Sequence[Stat]) -> None:

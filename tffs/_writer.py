@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import TracebackType
 from typing import Self, TypeVar
 
-from tffs import _directories, _upload
+from tffs import _commit, _directories, _upload
 from tffs._mounts import Location
 from tffs.errors import (
     AbortedError,
@@ -28,7 +29,7 @@ _INTERRUPTED_WAIT = 0.3  # seconds that Ctrl-C spends on cleaning up; the rest g
 
 
 class Writer:
-    """Serves one thread at a time. As a context manager it commits, or aborts on an exception."""
+    """Threads take turns, since bytes written during a `sync` would be lost. `with` commits, or aborts on an error."""
 
     def __init__(self, at: Location, options: CreateOptions, *, append: bool = False) -> None:
         self.at = at
@@ -37,9 +38,11 @@ class Writer:
         self.finished = False
         self._store = store = at.store
         self._pid = os.getpid()
+        self._lock = threading.RLock()
         self._options = options
         self._pinned = not append or options.if_version is not None
         self._failure: OpError | None = None
+        self._interrupted = AbortedError("the write was interrupted, and cannot go on. Open it anew", at.url)
         _directories.check_target(at)
         self._upload: _upload.Spool | _upload.Append | None
         if append:
@@ -66,18 +69,18 @@ class Writer:
 
     def commit(self) -> Stat:
         try:
-            return self._step(self._publish)
+            return self._step(self._finish)
         finally:
             self.finished = True
 
     def abort(self, *, wait: bool = True) -> None:
-        upload, self._upload, self.finished = self._upload, None, True
-        if upload is None or self.inherited:
+        self.finished = True
+        if self._upload is None or self.inherited:
             return
         if not self._store.remote or (wait and isinstance(sys.exception(), Exception | None)):
-            upload.abort()
+            self._discard()
         elif not sys.is_finalizing():
-            self._store.process.pool.submit(upload.abort).wait(_INTERRUPTED_WAIT if wait else 0)
+            self._store.process.pool.submit(self._discard).wait(_INTERRUPTED_WAIT if wait else 0)
 
     def __enter__(self) -> Self:
         return self
@@ -102,6 +105,16 @@ class Writer:
         assert self.stat is not None
         return self.stat
 
+    def _finish(self) -> Stat:
+        stat, self.finished = self._publish(), True
+        return stat
+
+    def _discard(self) -> None:
+        with self._lock:
+            upload, self._upload = self._upload, None
+        if upload is not None:
+            upload.abort()
+
     def _step(self, call: Callable[..., _T], *args: object) -> _T:
         """After any failure some bytes may be missing, so nothing more is ever committed."""
         if self.inherited:
@@ -109,16 +122,22 @@ class Writer:
                 "it was opened for writing before a fork, and only that process can go on with it. Open it anew",
                 self.at.url,
             )
-        if self._failure is not None:
-            raise self._failure
         try:
-            return call(*args)
-        except BaseException as error:
-            if isinstance(error, OpError):
-                error.filename = self.at.url  # and not a temporary part's
-                self._failure = error
-            else:
-                self._failure = AbortedError("the write was interrupted, and cannot go on. Open it anew", self.at.url)
+            with self._lock:
+                if self._failure is not None:
+                    raise self._failure
+                if self.finished:
+                    raise ValueError("I/O operation on closed file")
+                self._failure = self._interrupted  # stays if the call ends in any way but these two
+                try:
+                    result = call(*args)
+                except OpError as error:
+                    error.filename = self.at.url  # and not a temporary part's
+                    self._failure = error
+                    raise
+                self._failure = None
+                return result
+        except BaseException:
             self.abort()
             raise
 
@@ -142,7 +161,7 @@ def create_options(
         if_absent="x" in mode,
         if_version=None if if_version is None else str(if_version),
         content_type=content_type if kept else None,
-        metadata=dict(metadata or {}) if kept else {},
+        metadata=_commit.without_token(metadata or {}) if kept else {},
     )
 
 

@@ -24,7 +24,7 @@ def delete(client: Client, targets: Sequence[str]) -> list[OpError | None]:
     )
     headers = {"Content-Type": f"multipart/mixed; boundary={boundary}"}
     body = [f"{parts}--{boundary}--\r\n".encode()]
-    response = client.send("POST", client.target("/batch/storage/v1", {}), headers, body, slow=True)
+    response = client.send("POST", client.target("/batch/storage/v1", {}), headers, body)
     reply = response.read()
     if response.status == 404:
         raise error_for(501, b"this server takes no batches")  # and it must not pass for "already deleted"

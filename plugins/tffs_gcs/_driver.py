@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from tffs.errors import (
+    AlreadyExistsError,
     FileChangedError,
     InvalidArgumentError,
     NotFoundError,
@@ -32,7 +33,7 @@ from tffs_gcs import _batch, _objects
 from tffs_gcs._client import Client, error_for
 from tffs_gcs._listing import Lister
 from tffs_gcs._transport import Response
-from tffs_gcs._upload import MultipartUpload, ResumableUpload
+from tffs_gcs._upload import MultipartUpload, ResumableUpload, retry_commit
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _CRC = re.compile(r"crc32c=([A-Za-z0-9+/]{6}==)")
@@ -142,7 +143,7 @@ class GcsDriver(Driver):
             if not reply.get("rewriteToken"):
                 raise UnavailableError("the server neither finished the copy nor said how to go on")
             query["rewriteToken"] = reply["rewriteToken"]
-            reply = self._continue_copy(step)
+            reply = retry_commit(self.context, step)  # here, rather than lose the steps before it
         return _objects.stat_of(_objects.split(path)[0], reply.get("resource", {}))
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
@@ -152,10 +153,13 @@ class GcsDriver(Driver):
         url = f"{_objects.object_url(source.path)}/moveTo/o/{_objects.object_url(path).rpartition('/')[2]}"
         query = {"ifSourceGenerationMatch": str(source.version), **_objects.precondition(options)}
         try:
-            self._client.call("POST", url, query, options=options, slow=True)
-        except (InvalidArgumentError, NotFoundError):
-            self.stat(source.path)  # if the source is there, it is the call that the server does not know
-            self._cannot_move.add(bucket)
+            self._client.call("POST", url, query, options=options)
+        except (AlreadyExistsError, InvalidArgumentError, NotFoundError) as error:
+            if self.context.retry(partial(self.stat, source.path)).version != source.version:
+                raise FileChangedError("it was replaced before it could be moved; repeat the call") from None
+            if isinstance(error, AlreadyExistsError):
+                raise
+            self._cannot_move.add(bucket)  # the source is there, so it is the call that the server does not know
             raise UnimplementedError("this server has no move") from None
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
@@ -189,24 +193,6 @@ class GcsDriver(Driver):
 
     def _delete_target(self, path: str, version: str | None) -> str:
         return self._client.target(_objects.object_url(path), {} if version is None else {"ifGenerationMatch": version})
-
-    def _continue_copy(self, step: partial[dict[str, Any]]) -> dict[str, Any]:
-        """Retry a later step of a copy, rather than lose those before it. Any step may be the one that commits."""
-        broken: list[OpError] = []
-
-        def attempt() -> dict[str, Any]:
-            try:
-                return step()
-            except UnavailableError as error:
-                broken.append(error)
-                raise
-
-        try:
-            return self.context.retry(attempt)
-        except OpError:
-            if broken:  # the core then looks whether the copy has landed
-                raise broken[-1] from None
-            raise
 
 
 def _existing_url(path: str) -> str:

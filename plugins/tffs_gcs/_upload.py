@@ -5,17 +5,30 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
-from urllib.parse import urlsplit
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import parse_qs, urlsplit
 
 import google_crc32c
 
-from tffs.errors import AbortedError, InternalError, NotFoundError, OpError, OutcomeUnknownError, UnavailableError
-from tffs.plugin import CreateOptions, Stat
+from tffs.errors import (
+    AbortedError,
+    InternalError,
+    NotFoundError,
+    OpError,
+    OutcomeUnknownError,
+    ThrottledError,
+    UnavailableError,
+    UnreachableError,
+)
+from tffs.plugin import Context, CreateOptions, Stat
 from tffs_gcs import _objects
 from tffs_gcs._client import Client, document_of, error_for
 from tffs_gcs._transport import Response
+
+_T = TypeVar("_T")
 
 _GRANULE = 256 << 10  # every chunk but the last is a multiple of this
 _STORED = re.compile(r"bytes=0-(\d+)")
@@ -78,12 +91,11 @@ class ResumableUpload(_Upload):
         self._session: str | None = None
         self._stored = 0
         self._crc = 0
-        self._final_sent = False
 
     def write(self, data: bytes) -> None:
         self._crc = google_crc32c.extend(self._crc, data)
         self._held += data
-        if len(self._held) % _GRANULE == 0:
+        if len(data) % _GRANULE == 0:  # anything else is the end, which goes with the commit
             self._flush(final=False)
 
     def commit(self) -> Stat:
@@ -99,11 +111,12 @@ class ResumableUpload(_Upload):
 
     def _flush(self, *, final: bool) -> dict[str, Any]:
         """Send what is held. Each piece of progress has the whole retry deadline."""
-        retry = self._client.context.retry
+        context = self._client.context
         if self._session is None:
-            self._session = retry(self._start)
+            self._session = context.retry(self._start)
+        put = partial(self._put, final)
         while True:
-            resource = retry(lambda: self._put(final))
+            resource = retry_commit(context, put) if final else context.retry(put)
             # Less than a granule cannot be sent on its own, and waits for the next chunk.
             if resource is not None or (not final and len(self._held) < _GRANULE):
                 return resource or {}
@@ -126,13 +139,12 @@ class ResumableUpload(_Upload):
         headers = {"Content-Range": f"bytes {span}/{stop if final else '*'}"}
         if final:
             headers["X-Goog-Hash"] = f"crc32c={_objects.encode_crc(self._crc)}"
-        repeated, self._final_sent = self._final_sent, final
         response = self._client.send("PUT", self._session, headers, [data])
         if response.status in (404, 410, 499):
             response.read()
-            if repeated:
-                raise OutcomeUnknownError("the reply to its last chunk was lost, and the upload session is gone")
-            raise AbortedError("the upload session expired, and nothing was stored. Write the file again")
+            raise AbortedError("the upload session has expired, and takes no more bytes. Write the file again")
+        if response.status >= 400:
+            raise error_for(response.status, self._without_secret(response.read()), self._options)
         if response.status != 308:
             resource = document_of(response, self._options)
             if not final:
@@ -144,10 +156,35 @@ class ResumableUpload(_Upload):
         if not start <= stored <= stop:
             raise AbortedError(f"the server holds {stored} bytes of {stop} sent, so nothing was stored. Write it again")
         if stored == start:
-            self._final_sent = repeated
             raise UnavailableError("the server kept none of a chunk")
-        self._stored, self._held, self._final_sent = stored, self._held[stored - start :], False
+        self._stored, self._held = stored, self._held[stored - start :]
         return None
+
+    def _without_secret(self, body: bytes) -> bytes:
+        """A gateway's error page may quote the request, in any spelling."""
+        for secret in parse_qs(urlsplit(self._session or "").query).get("upload_id", ()):
+            body = body.replace(secret.encode(), b"...")
+        return body
+
+
+def retry_commit(context: Context, call: Callable[[], _T]) -> _T:
+    """Retry a step that may be the one that commits. Once a reply is lost, no later error shows that it did not."""
+    lost: list[OpError] = []
+
+    def attempt() -> _T:
+        try:
+            return call()
+        except UnavailableError as error:
+            if not isinstance(error, ThrottledError | UnreachableError):
+                lost.append(error)
+            raise
+
+    try:
+        return context.retry(attempt)
+    except OpError as error:
+        if lost:  # the core then looks whether it has landed
+            raise OutcomeUnknownError(lost[-1].message) from error
+        raise
 
 
 def _one_line(content_type: str) -> str:

@@ -57,6 +57,10 @@ class _RawWriter(Raw):
             self.writer.write(view)
             return len(view)
 
+    def commit(self) -> None:
+        super().close()  # first, so that the buffer above takes no more bytes from other threads
+        self.writer.commit()
+
     def close(self) -> None:
         super().close()
         if not self.writer.finished:
@@ -97,7 +101,7 @@ class _Committing(io.IOBase):
         if not self._sink.closed:
             try:
                 self.flush()
-                self._sink.writer.commit()
+                self._sink.commit()
             finally:
                 self.abort()
 

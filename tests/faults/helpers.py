@@ -1,0 +1,74 @@
+"""What the fault tests share."""
+
+import contextlib
+import itertools
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from unittest import mock
+
+import tffs
+from tests.support.faults import Stall
+
+CHUNK = 256 << 10
+BLOCK = 1 << 10  # so a first request, and a range of a parallel read, is 8 KiB
+
+
+def configure(**settings):
+    tffs.configure(**{"chunk_size": CHUNK, "block_size": BLOCK, "retry_delay": 0.001, **settings})
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+SMALL = noise(300, 1)
+LARGE = noise(2 * CHUNK + 300, 2)
+both_sizes = {"argnames": "data", "argvalues": [SMALL, LARGE], "ids": ["one request", "resumable"]}
+
+
+def write(url, data, mode="wb", **options):
+    with tffs.open(url, mode, **options) as file:
+        file.write(data)
+
+
+def contents(server):
+    return {name: server.get(name) for name in server.names()}
+
+
+@contextlib.contextmanager
+def stalling(server, nth):
+    """Stall the nth request. It alone gets a short timeout, so that a busy machine cannot time out another."""
+    stall = server.faults.add(Stall(100), where=lambda record: "x-stall" in record.headers)
+    numbers, marked = itertools.count(1), set()
+    endheaders, getresponse = HTTPConnection.endheaders, HTTPConnection.getresponse
+
+    def mark(connection, *args, **options):
+        if next(numbers) == nth:
+            marked.add(connection)
+            connection.putheader("X-Stall", "1")
+        endheaders(connection, *args, **options)
+
+    def await_reply(connection):
+        if connection in marked:
+            marked.remove(connection)
+            stall.wait()
+            assert connection.sock.gettimeout() is not None
+            connection.sock.settimeout(0.01)
+        return getresponse(connection)
+
+    with mock.patch.multiple(HTTPConnection, endheaders=mark, getresponse=await_reply):
+        yield stall
+
+
+def together(call, count):
+    """Run `call(0)` to `call(count - 1)` in threads that start at once, and give their results."""
+    barrier = threading.Barrier(count)
+
+    def run(number):
+        barrier.wait()
+        return call(number)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(run, range(count)))

@@ -1,0 +1,109 @@
+"""The blocking FileSystem's calls, each wrapped with its own signature and docstring."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from functools import partial
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
+
+from tffs import _api, _uri
+from tffs._filesystem import FileSystem as Blocking
+from tffs._uri import PathArg
+from tffs.aio import _jobs
+from tffs.aio._files import Opening
+from tffs.aio._iteration import Items
+from tffs.errors import OpError
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _coroutine(
+    method: Callable[Concatenate[Blocking, _P], _T], *, aborts: bool = False
+) -> Callable[Concatenate[FileSystem, _P], Coroutine[Any, Any, _T]]:
+    """With `aborts`, a cancelled call sends no commit. A call on many files is better finished than left halfway."""
+
+    @functools.wraps(method)
+    async def call(self: FileSystem, /, *args: _P.args, **options: _P.kwargs) -> _T:
+        cancelled = threading.Event() if aborts else None
+        job = _jobs.submit(partial(method, self._blocking, *args, **options), cancelled=cancelled)
+        return await _jobs.outcome(job, None if cancelled is None else cancelled.set)
+
+    return call
+
+
+def _iterator(
+    method: Callable[Concatenate[Blocking, _P], Iterator[_T]], *, batch: int
+) -> Callable[Concatenate[FileSystem, _P], Items[_T]]:
+    @functools.wraps(method)
+    def call(self: FileSystem, /, *args: _P.args, **options: _P.kwargs) -> Items[_T]:
+        return Items(partial(method, self._blocking, *args, **options), batch)
+
+    return call
+
+
+class FileSystem:
+    """The calls of a `tffs.FileSystem` as coroutines. Wrap one, or get one from `tffs.aio.filesystem`."""
+
+    def __init__(self, blocking: Blocking) -> None:
+        if not isinstance(blocking, Blocking):
+            raise TypeError("pass a tffs.FileSystem, or call `await tffs.aio.filesystem(scheme, **settings)`")
+        self._blocking = blocking
+
+    def __repr__(self) -> str:
+        return f"tffs.aio.FileSystem({self._blocking!r})"
+
+    @overload
+    def open(
+        self, path: PathArg, mode: Literal["r", "rt", "w", "wt", "a", "at", "x", "xt"] = "r", **options: Any
+    ) -> Opening[str]: ...
+    @overload
+    def open(self, path: PathArg, mode: Literal["rb", "wb", "ab", "xb"], **options: Any) -> Opening[bytes]: ...
+    @overload
+    def open(self, path: PathArg, mode: str, **options: Any) -> Opening[Any]: ...
+    def open(self, path: PathArg, mode: str = "r", **options: Any) -> Opening[Any]:
+        """Open a file with the options of `tffs.open`, for `async with` or for `await`."""
+        return Opening(partial(self._blocking.open, path, mode, **options), _uri.text(path), mode)
+
+    @overload
+    def read_many(self, paths: Iterable[PathArg], *, return_exceptions: Literal[False] = ...) -> Items[bytes]: ...
+    @overload
+    def read_many(self, paths: Iterable[PathArg], *, return_exceptions: bool) -> Items[bytes | OpError]: ...
+    def read_many(self, paths: Iterable[PathArg], *, return_exceptions: bool = False) -> Items[Any]:
+        """As `tffs.read_many`, for `async for`."""
+        # One at a time, since a batch would add to the memory that the core bounds.
+        return Items(partial(self._blocking.read_many, paths, return_exceptions=return_exceptions), batch=1)
+
+    scandir = _iterator(Blocking.scandir, batch=100)
+    walk = _iterator(Blocking.walk, batch=1)  # the caller may prune each step before the next
+
+    write_bytes = _coroutine(Blocking.write_bytes, aborts=True)
+    write_text = _coroutine(Blocking.write_text, aborts=True)
+    copy = _coroutine(Blocking.copy, aborts=True)
+
+    read_bytes = _coroutine(Blocking.read_bytes)
+    read_text = _coroutine(Blocking.read_text)
+    read_ranges = _coroutine(Blocking.read_ranges)
+    mmap = _coroutine(Blocking.mmap)
+    stat = _coroutine(Blocking.stat)
+    exists = _coroutine(Blocking.exists)
+    isfile = _coroutine(Blocking.isfile)
+    isdir = _coroutine(Blocking.isdir)
+    listdir = _coroutine(Blocking.listdir)
+    glob = _coroutine(Blocking.glob)
+    mkdir = _coroutine(Blocking.mkdir)
+    makedirs = _coroutine(Blocking.makedirs)
+    remove = _coroutine(Blocking.remove)
+    rmdir = _coroutine(Blocking.rmdir)
+    rmtree = _coroutine(Blocking.rmtree)
+    rename = _coroutine(Blocking.rename)
+    copytree = _coroutine(Blocking.copytree)
+    sync = _coroutine(Blocking.sync)
+    signed_url = _coroutine(Blocking.signed_url)
+
+
+async def filesystem(scheme: str, **settings: Any) -> FileSystem:
+    """As `tffs.filesystem`. It is a coroutine because it may import a plugin, and builds a driver."""
+    return FileSystem(await _jobs.outcome(_jobs.submit(partial(_api.filesystem, scheme, **settings))))

@@ -29,6 +29,7 @@ _STREAMED_MOVES_AHEAD = 6  # each may hold two chunks of an upload
 
 
 Advance = Callable[[int], object]
+Meter = Callable[[Stat, int], object]  # a file, and how many of its bytes have passed
 
 
 def copy(source: Location, target: Location, *, overwrite: bool, advance: Advance | None = None) -> None:
@@ -90,15 +91,15 @@ def copy_file(
     return writer.stat
 
 
-def rename(source: Location, target: Location, *, overwrite: bool) -> None:
+def rename(source: Location, target: Location, *, overwrite: bool, meter: Meter = lambda stat, done: None) -> None:
+    """`meter` hears of every file before the first is moved, and is then called from any thread."""
     source.store.require_writable(source.path)
     target.store.require_writable(target.path)
     stat = _directories.stat(source, fresh=True)
     if stat.is_dir and not stat.is_link:
-        if not source.store.flat:
-            _remove.refuse_link(source)
+        _remove.refuse_link(source)
         if not same_place(source, target):
-            _move_tree(source, target, overwrite)
+            _move_tree(source, target, overwrite, meter)
         return
     _directories.check_target(target)
     if same_place(source, target, as_names=True):
@@ -107,7 +108,9 @@ def rename(source: Location, target: Location, *, overwrite: bool) -> None:
         raise InvalidArgumentError(f"it is a link to {target.url!r}, which it would replace", source.url)
     if not overwrite:
         refuse_existing(target)
-    _move_file(source, stat, target, overwrite)
+    meter(stat, 0)
+    _move_file(source, stat, target, overwrite, partial(meter, stat))
+    meter(stat, stat.size)
 
 
 def same_place(first: Location, second: Location, *, as_names: bool = False) -> bool:
@@ -154,7 +157,8 @@ def _is_windows_path(name: str) -> bool:
 def _pieces(reader: Reader, *, decode: bool) -> Iterator[memoryview]:
     if decode:
         with decoded(reader) as plain:
-            yield from map(memoryview, iter(partial(plain.read, MIB), b""))
+            while data := plain.read(MIB):
+                yield memoryview(data)
     else:
         yield from reader.views(0, reader.stat.size)
 
@@ -175,7 +179,7 @@ def _require_unchanged(source: Location, stat: Stat) -> None:
         raise FileChangedError("it was replaced or deleted while it was being copied", source.url) from None
 
 
-def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool) -> None:
+def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool, advance: Advance) -> None:
     store = source.store
     if target.store is store and "rename" in store.offers:
         options = CreateOptions(if_absent=not overwrite)
@@ -188,7 +192,7 @@ def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool) 
         raise UnimplementedError(
             "a link to a directory cannot be moved to another store; copy or remove it", source.url
         )
-    copy_file(source, stat, target, overwrite=overwrite)
+    copy_file(source, stat, target, overwrite=overwrite, advance=advance)
     try:
         _commit.delete(store, source.path, stat.version)
     except NotFoundError:
@@ -199,7 +203,7 @@ def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool) 
     return None
 
 
-def _move_tree(source: Location, target: Location, overwrite: bool) -> None:
+def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter) -> None:
     store, start = source.store, len(source.prefix)
     if same_world(source, target) and place(target).startswith(place(source)):
         raise InvalidArgumentError(f"a directory cannot be moved into itself, as {target.url!r} is", source.url)
@@ -237,13 +241,16 @@ def _move_tree(source: Location, target: Location, overwrite: bool) -> None:
                 return entry
             if store.flat and not target.store.flat:
                 make_directory(to.to(to.path.rpartition("/")[0]))
-            _move_file(source.to(entry.path), entry, to, overwrite)
+            _move_file(source.to(entry.path), entry, to, overwrite, partial(meter, entry))
+            meter(entry, entry.size)
         except OpError as error:
             failures.add(error, source.to(entry.path).url)
         return None
 
     directories = [entry for entry in listed if entry.path.endswith("/")]
-    files = (entry for entry in listed if not entry.path.endswith("/"))
+    files = [entry for entry in listed if not entry.path.endswith("/")]
+    for file in files:
+        meter(file, 0)
     pool = _process.current().pool
     ahead = _MOVES_AHEAD if target.store is store else _STREAMED_MOVES_AHEAD
     made = [each for each in pool.map(move, failures.until_hopeless(directories), ahead) if each is not None]

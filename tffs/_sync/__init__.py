@@ -75,9 +75,10 @@ def sync(
         _remove.delete_files(target, files, failures)
         _remove.delete_directories(target, directories, failures)
         failures.check("deleted", target.url)
+    copied = [job.stat for job, outcome in tally.outcomes.items() if outcome]
     return SyncResult(
-        copied=tuple(sorted(job.stat.path[len(source.prefix) :] for job in tally.copied)),
+        copied=tuple(sorted(file.path[len(source.prefix) :] for file in copied)),
         deleted=tuple(sorted(file.path[len(target.prefix) :] for file in files)),
-        unchanged=plan.unchanged + len(plan.jobs) - len(tally.copied),
-        bytes_copied=sum(job.stat.size for job in tally.copied),
+        unchanged=plan.unchanged + len(plan.jobs) - len(copied),
+        bytes_copied=sum(file.size for file in copied),
     )

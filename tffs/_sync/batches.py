@@ -69,9 +69,8 @@ class _Batch:
 def _run_batch(batch: _Batch) -> list[Outcome]:
     tally = Tally(batch.jobs, Failures(), None)
     window.run(batch.jobs, batch.options, tally)
-    errors, copied = tally.failures.errors, set(tally.copied)
-    untried = AbortedError("its batch stopped at an earlier failure") if tally.incomplete else False
-    return [errors.get(job.source.url) or job in copied or untried for job in batch.jobs]
+    untried = AbortedError("its batch stopped at an earlier failure")
+    return [tally.outcomes.get(job, untried) for job in batch.jobs]
 
 
 def _split(jobs: Sequence[Job]) -> Iterator[list[Job]]:

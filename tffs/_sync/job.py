@@ -47,7 +47,7 @@ class Job:
         return min(_CHUNKS_HELD * size, max(chunks * store.settings.chunk_size, _READ_WEIGHT))
 
     def run(self, options: Options, advance: Advance) -> bool:
-        """Copy the file unless it is the same, and say whether it was copied. One that has changed is taken as it is."""
+        """Copy the file unless it is the same, and say whether it was copied. One that changes is begun anew."""
         try:
             try:
                 return self._attempt(self.stat, self.existing, options, advance)

@@ -64,17 +64,22 @@ class Plan:
     def surplus(self) -> tuple[list[Stat], list[Stat]]:
         """The target's files and directories that the source lacks."""
         present, kept = self._present, self._needed | self._present.sheltering
-        return (
-            [stat for name, stat in present.files.items() if name not in self._wanted.files],
-            [stat for name, stat in present.directories.items() if name not in kept],
-        )
+        files = [stat for name, stat in present.files.items() if name not in self._wanted.files]
+        if not self._target.store.remote:
+            files = [stat for stat in files if stat.is_link or self._is_as_listed(stat)]
+        return files, [stat for name, stat in present.directories.items() if name not in kept]
+
+    def _is_as_listed(self, stat: Stat) -> bool:
+        """On a disk that ignores case, a copy may have just landed on this file under another spelling."""
+        now = self._target.store.find(stat.path)
+        return now is not None and now.version == stat.version
 
     def _refuse_overlap(self, delete: bool) -> None:
         source, target = self._source, self._target
         if same_world(source, target):
             if place(target).startswith(place(source)):
                 raise InvalidArgumentError(
-                    f"a directory cannot be copied onto or into itself, as {target.url!r} is; choose a place outside it",
+                    f"a directory cannot be copied onto or into itself, as {target.url!r} is; choose another place",
                     source.url,
                 )
             if delete and place(source).startswith(place(target)):

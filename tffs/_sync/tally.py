@@ -35,31 +35,25 @@ class Tally:
         self, jobs: Sequence[Job], failures: Failures, progress: Callable[[SyncProgress], object] | None
     ) -> None:
         self.failures = failures
-        self.copied: list[Job] = []
+        self.outcomes: dict[Job, Outcome] = {}
         self._progress = progress
         self._files_total, self._bytes_total = len(jobs), sum(job.stat.size for job in jobs)
-        self._files = self._bytes = self._bytes_reported = 0
+        self._bytes = self._bytes_reported = 0
         self._due = 0.0
         self.report()
 
-    @property
-    def incomplete(self) -> bool:
-        return self._files < self._files_total
-
     def add(self, job: Job, outcome: Outcome) -> None:
-        self._files += 1
+        self.outcomes[job] = outcome
         self._bytes += job.stat.size
         if isinstance(outcome, OpError):
             self.failures.add(outcome, job.source.url)
-        elif outcome:
-            self.copied.append(job)
 
     def report(self, bytes_under_way: Callable[[], int] = int, *, final: bool = False) -> None:
         if self._progress is not None and (final or time.monotonic() >= self._due):
             self._bytes_reported = max(self._bytes_reported, self._bytes + bytes_under_way())
             self._progress(
                 SyncProgress(
-                    files_done=self._files,
+                    files_done=len(self.outcomes),
                     files_total=self._files_total,
                     bytes_done=self._bytes_reported,
                     bytes_total=self._bytes_total,

@@ -1,0 +1,102 @@
+"""The commands that are not about a file's bytes: mb, sign, plugins and emulator."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from tffs import _api, _registry
+from tffs._cli import output
+from tffs._cli.operands import locate
+from tffs._cli.reading import Json
+from tffs.errors import PluginError
+from tffs.plugin import BucketOptions
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_CANNOT_RUN = 127  # as a shell has it
+
+
+def mb(
+    bucket: Annotated[str, Argument(metavar="BUCKET", help="As in gs://bucket.")],
+    project: Annotated[str | None, Option(help="Its owner; by default that of the credentials.")] = None,
+    location: Annotated[str | None, Option(help="Such as EU or us-central1.")] = None,
+) -> None:
+    """Make a bucket."""
+    at = locate(bucket)
+    if not at.scheme:
+        raise BadParameter(f"{bucket!r} has no scheme; write a bucket as gs://name")
+    at.store.retry(at.path, at.store.driver.make_bucket, at.path, BucketOptions(project=project, location=location))
+
+
+def sign(
+    path: Annotated[str, Argument(metavar="PATH", help="A file, which need not exist.")],
+    expires: Annotated[str, Option(metavar="DURATION", help="Seconds, or as in 10m, 12h and 7d.")] = "1h",
+    method: Annotated[str, Option(help="GET, HEAD, PUT or DELETE.")] = "GET",
+) -> None:
+    """Print a temporary link that needs no credentials."""
+    duration = re.fullmatch(r"([0-9]+)([smhd]?)", expires)
+    if duration is None:
+        raise BadParameter(f"--expires is {expires!r}; give seconds, or a duration such as 10m, 12h or 7d")
+    output.line(_api.signed_url(path, expires=int(duration[1]) * _SECONDS[duration[2]], method=method))
+
+
+def plugins(json: Json = False) -> None:
+    """List each scheme, its distribution and whether it loads."""
+    rows = []
+    for scheme, entries in sorted(_registry.claims().items()):
+        try:
+            _registry.find(scheme)
+            problem = None
+        except PluginError as error:
+            problem = str(error)
+        owners = ", ".join(f"{each.dist.name} {each.dist.version}" if each.dist else each.value for each in entries)
+        rows.append((scheme, owners, problem))
+    widths = [max((len(row[column] or "") for row in rows), default=0) for column in (0, 1)]
+    for scheme, owners, problem in rows:
+        if json:
+            output.record({"scheme": scheme, "distribution": owners, "loads": problem is None, "error": problem})
+        else:
+            fine = "ok (serves the schemes that have no plugin)" if scheme == _registry.FALLBACK else "ok"
+            output.line(f"{scheme:{widths[0]}}  {owners:{widths[1]}}  {f'broken: {problem}' if problem else fine}")
+
+
+def emulator(
+    command: Annotated[list[str] | None, Argument(metavar="COMMAND", help="Run this, then stop.")] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default a free one.")] = None,
+    bucket: Annotated[list[str] | None, Option(metavar="NAME", help="Make this bucket first. Repeatable.")] = None,
+) -> None:
+    """Run a local GCS emulator, for one command or until Ctrl-C."""
+    from tffs import _emulator
+
+    with _emulator.running(port) as server:
+        for name in bucket or ():
+            server.create_bucket(name.removeprefix("gs://").removesuffix("/"))
+        if command:
+            raise Exit(_run(command, {**os.environ, "STORAGE_EMULATOR_HOST": server.endpoint}))
+        output.line(f"export STORAGE_EMULATOR_HOST={server.endpoint}")
+        sys.stdout.flush()
+        output.complain(f"the emulator is running, through {server.route}. Ctrl-C stops it, and its data is lost")
+        threading.Event().wait()
+
+
+def _run(command: list[str], environment: dict[str, str]) -> int:
+    try:
+        child = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        output.complain(f"cannot run {command[0]!r}: {error.strerror}")
+        return _CANNOT_RUN
+    try:
+        while child.returncode is None:
+            # The terminal gives Ctrl-C to the child too, which may need the emulator to clean up, or be a prompt.
+            with suppress(KeyboardInterrupt):
+                child.wait()
+    finally:
+        child.terminate()
+    return 128 - child.returncode if child.returncode < 0 else child.returncode

@@ -1,0 +1,45 @@
+"""The table of commands, and the parsing of a command line."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from tffs._cli import admin, changing, copying, output, reading
+
+_app = typer.Typer(add_completion=False, rich_markup_mode=None)
+for _command in (
+    *(reading.ls, reading.cat, copying.cp, copying.mv, changing.rm, changing.sync, reading.du, reading.stat),
+    *(admin.mb, admin.sign, admin.plugins),
+):
+    _app.command()(_command)
+_app.command(context_settings={"allow_interspersed_args": False})(admin.emulator)
+
+
+@_app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context, show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """Files on local disk, in Google Cloud Storage (gs://bucket/name) and in any store with a plugin."""
+    if show_version:
+        output.line(f"tffs {version('tffs-vfs')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def run(arguments: list[str]) -> int:
+    """Not typer's own `main`, which has other ideas of what an error or a closed pipe looks like."""
+    command = typer.main.get_command(_app)
+    try:
+        with command.make_context("tffs", arguments) as context:
+            command.invoke(context)
+    except typer.Exit as end:
+        return end.exit_code
+    except typer.TyperException as error:
+        where = getattr(getattr(error, "ctx", None), "command_path", "tffs")
+        output.complain(f"{error.format_message()} (see `{where} --help`)")
+        return error.exit_code
+    return 0

@@ -1,0 +1,67 @@
+"""The progress bar: on standard error, if that is a terminal, and gone when the work is."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from typing import TYPE_CHECKING
+
+from tffs.plugin import Stat
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from tffs._sync import SyncProgress
+
+
+class Bar:
+    """Any thread may update it. Until the total is known it pulses."""
+
+    def __init__(self, *, wanted: bool = True) -> None:
+        self._display = _display() if wanted and sys.stderr.isatty() else None
+        self._lock = threading.Lock()
+        self._positions: dict[str, int] = {}
+        self._done = self._total = 0
+
+    def __enter__(self) -> Bar:
+        if self._display is not None:
+            self._display.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._display is not None:
+            self._display.stop()
+
+    def show(self, done: int, total: int | None = None, label: str = "") -> None:
+        if self._display is not None:
+            self._display.update(self._display.task_ids[0], completed=done, total=total, description=label)
+
+    def show_tree(self, progress: SyncProgress) -> None:
+        self.show(progress.bytes_done, progress.bytes_total, f"{progress.files_done}/{progress.files_total} files")
+
+    def show_file(self, stat: Stat, position: int) -> None:
+        """For work whose total is the files that it has told of so far."""
+        with self._lock:
+            self._total += 0 if stat.path in self._positions else stat.size
+            self._done += position - self._positions.get(stat.path, 0)
+            self._positions[stat.path] = position
+            self.show(self._done, self._total)
+
+
+def _display() -> Progress:
+    from rich import console, progress
+
+    display = progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(bar_width=None),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        expand=True,
+    )
+    display.add_task("", total=None)
+    return display

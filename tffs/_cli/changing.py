@@ -1,0 +1,118 @@
+"""The commands that delete: rm and sync."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tffs import _api, _remove, _transfer
+from tffs._cli import output
+from tffs._cli.bar import Bar
+from tffs._cli.operands import Errors, Operand, expand
+from tffs._cli.reading import Json, Paths
+from tffs._failures import Failures
+from tffs._mounts import Location
+from tffs.errors import InvalidArgumentError, IsDirectoryError, NotFoundError, UnimplementedError, UnreachableError
+
+_CONNECT_SECONDS = 10
+
+
+def rm(
+    paths: Paths,
+    recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Remove directories too.")] = False,
+    force: Annotated[bool, Option("-f", "--force", help="Say nothing of what is missing.")] = False,
+) -> None:
+    """Delete files and directories."""
+    with Errors() as errors:
+        for path in paths:
+            with errors.reported():
+                try:
+                    operands = expand(path)
+                except NotFoundError:
+                    if force:
+                        continue
+                    raise
+                _remove_all(path, operands, recursive, errors)
+
+
+def sync(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A directory.")],
+    destination: Annotated[str, Argument(metavar="DESTINATION", help="The directory to make like it.")],
+    delete: Annotated[bool, Option("--delete", help="Delete what the source lacks, if all else succeeds.")] = False,
+    dry_run: Annotated[bool, Option("-n", "--dry-run", help="Change nothing, and list what would be done.")] = False,
+    exclude: Annotated[
+        list[str] | None, Option("-x", "--exclude", metavar="PATTERN", help="Leave these paths alone. Repeatable.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Copy on this Dask cluster.")] = None,
+    json: Json = False,
+) -> None:
+    """Make one directory like another, copying only what differs."""
+    with _cluster(scheduler) as executor, Bar() as bar:
+        result = _api.sync(
+            source,
+            destination,
+            delete=delete,
+            dry_run=dry_run,
+            exclude=exclude or (),
+            executor=executor,
+            progress=bar.show_tree,
+        )
+    if json:
+        return output.record(asdict(result))
+    if dry_run:
+        for verb, names in ("copy", result.copied), ("delete", result.deleted):
+            for name in names:
+                output.line(f"would {verb} {name}")
+    return output.line(
+        f"{len(result.copied)} {'to copy' if dry_run else 'copied'} ({output.size(result.bytes_copied)}), "
+        f"{len(result.deleted)} {'to delete' if dry_run else 'deleted'}, {result.unchanged} unchanged"
+    )
+
+
+def _remove_all(path: str, operands: list[Operand], recursive: bool, errors: Errors) -> None:
+    top, files, failures = operands[0].at, [], Failures()
+    top.store.require_writable(top.path)
+    for at, stat, _ in operands:
+        with errors.reported():
+            if stat.is_link or not stat.is_dir:
+                files.append(stat)
+            elif recursive:
+                _refuse_slip(at)
+                _remove.rmtree(at)
+            else:
+                raise IsDirectoryError("it is a directory; add -r to remove it with all that it holds", at.url)
+    _remove.delete_files(top, files, failures)
+    if len(files) > 1:
+        failures.check("deleted", path)
+    for error in failures.errors.values():
+        errors.add(error)
+
+
+def _refuse_slip(at: Location) -> None:
+    """As rm does: these come from a stray space or an empty variable more often than from a wish."""
+    if not at.store.flat and (at.path.rstrip("/").rpartition("/")[2] in (".", "..") or _transfer.place(at) == "/"):
+        raise InvalidArgumentError("'/', '.' and '..' are never removed; name the directory itself", at.url)
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    if not address:  # Dask would start a cluster of its own
+        raise InvalidArgumentError("--scheduler needs an address, such as tcp://10.0.0.2:8786")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UnimplementedError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, TypeError) as error:
+        raise UnreachableError(f"no Dask scheduler answers ({error}); check the address", address) from None
+    with client:
+        yield client.get_executor()  # type: ignore[no-untyped-call]

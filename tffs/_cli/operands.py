@@ -1,0 +1,96 @@
+"""The paths of a command line: wildcards, and going on after one has failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import typer
+
+from tffs import _directories, _glob
+from tffs._api import default
+from tffs._cli import output
+from tffs._mounts import Location
+from tffs._transfer import place
+from tffs.errors import NotDirectoryError, NotFoundError, OpError
+from tffs.plugin import Stat
+
+_STATS_AHEAD = 32
+
+locate = default._locate
+
+
+class Operand(NamedTuple):
+    at: Location
+    stat: Stat
+    matched: bool = False  # by a wildcard
+
+
+class Errors:
+    """As in `cp`, a path that fails is reported, the others are still dealt with, and the exit status is 1."""
+
+    def __init__(self) -> None:
+        self._any = False
+
+    def __bool__(self) -> bool:
+        return self._any
+
+    def __enter__(self) -> Errors:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None and self._any:
+            raise typer.Exit(1)
+
+    @contextmanager
+    def reported(self) -> Iterator[None]:
+        try:
+            yield
+        except OpError as error:
+            self.add(error)
+
+    def add(self, error: OpError) -> None:
+        self._any = True
+        output.report(error)
+
+    def expand(self, paths: Iterable[str]) -> Iterator[Operand]:
+        for path in paths:
+            with self.reported():
+                yield from expand(path)
+
+
+def expand(path: str) -> list[Operand]:
+    """The path itself if it exists, else what it matches. As in `gcloud storage`, `**` gives files only."""
+    at = locate(path)
+    try:
+        return [Operand(at, _stat(at))]
+    except (NotFoundError, NotDirectoryError):
+        if not _glob._MAGIC.search(at.path):
+            raise
+    found = [each for each in at.store.map(_match, _glob.glob(at), _STATS_AHEAD) if each is not None]
+    if "**" in (parts := at.path.split("/")):
+        found = [each for each in found if not (parts[-1] and each.stat.is_dir)]
+        if not at.store.flat:
+            found = [each for each in found if not _is_behind_link(each.at, parts.index("**"))]
+    if not found:
+        raise NotFoundError("nothing has this name or matches it as a pattern", path)
+    return found
+
+
+def _is_behind_link(at: Location, depth: int) -> bool:
+    """Python's `**` follows links and a shell's does not, which is what `rm` and `mv` need."""
+    names = [f"{name}/" for name in at.path.split("/")[:-1]]
+    return place(at.to("".join(names))) != place(at.to("".join(names[:depth]))) + "".join(names[depth:])
+
+
+def _match(url: str) -> Operand | None:
+    at = locate(url)
+    with suppress(NotFoundError):  # deleted since it was listed
+        return Operand(at, _stat(at), matched=True)
+    return None
+
+
+def _stat(at: Location) -> Stat:
+    """A remote match is in the cache, from its listing. A local one may be a link that leads nowhere."""
+    return _directories.stat(at, fresh=not at.store.remote)

@@ -1,0 +1,56 @@
+"""What the command prints. A name is data: it never moves the cursor of a terminal or splits an error."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+from collections.abc import Mapping
+
+from tffs.errors import OpError
+
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+_SEE_FAILURES = "in this error's `failures`"
+
+
+def prepare() -> None:
+    if sys.stdout is None:  # closed by the caller
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115 - for the life of the process
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe gets the bytes of a local name that is not UTF-8, so that the next program finds the file.
+        sys.stdout.reconfigure(errors="backslashreplace" if sys.stdout.isatty() else "surrogateescape")
+
+
+def line(text: str) -> None:
+    print(escaped(text) if not text.isprintable() and sys.stdout.isatty() else text)
+
+
+def record(fields: Mapping[str, object]) -> None:
+    """One line of JSON, in ASCII."""
+    print(json.dumps(fields))
+
+
+def complain(text: str) -> None:
+    print(f"tffs: {escaped(text)}", file=sys.stderr)
+
+
+def report(error: Exception) -> None:
+    """One line. Only where more paths have failed than it can name does each of them get its own first."""
+    text = str(error) if isinstance(error, OSError) else f"unexpected {error!r}"
+    if isinstance(error, OpError) and _SEE_FAILURES in text:
+        for path, failure in error.failures.items():
+            complain(f"{path!r}: {failure.message}")
+        text = text.replace(_SEE_FAILURES, "listed above")
+    complain(text)
+
+
+def escaped(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def size(count: int, *, human: bool = True) -> str:
+    if not human:
+        return str(count)
+    power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    return f"{count / 1024**power:.{1 if power else 0}f} {_UNITS[power]}"

@@ -1,0 +1,121 @@
+"""The commands that only look: ls, cat, du and stat."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Iterable
+from dataclasses import fields
+from datetime import UTC, datetime
+from operator import attrgetter
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tffs import _api, _directories, _tree
+from tffs._cli import output
+from tffs._cli.operands import Errors, Operand
+from tffs._filesystem import presented
+from tffs._settings import MIB
+from tffs.plugin import Stat
+
+Paths = Annotated[list[str], Argument(metavar="PATH", help="Paths or wildcards.", show_default=False)]
+PathsOrHere = Annotated[list[str] | None, Argument(metavar="PATH", help="Paths or wildcards; by default '.'.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Human = Annotated[bool, Option("-h", "--human-readable", help="Print sizes in KiB, MiB and so on.")]
+
+_FIELDS = [field.name for field in fields(Stat) if field.name != "native"]
+
+
+def ls(
+    paths: PathsOrHere = None,
+    long: Annotated[bool, Option("-l", "--long", help="Add the size and the time of the last change.")] = False,
+    recursive: Annotated[bool, Option("-R", "-r", "--recursive", help="List everything below.")] = False,
+    human: Human = False,
+    json: Json = False,
+) -> None:
+    """List files and directories."""
+    with Errors() as errors:
+        for operand in errors.expand(paths or ["."]):
+            with errors.reported():
+                for entry in _listed(operand, recursive, errors):
+                    shown = presented(operand.at, entry)
+                    is_dir = entry.is_dir or entry.path.endswith("/")
+                    path = f"{shown.path}/" if is_dir and not shown.path.endswith("/") else shown.path
+                    if json:
+                        output.record({**_fields(shown), "path": path, "is_dir": is_dir})
+                    elif long:
+                        size = "" if is_dir else output.size(entry.size, human=human)
+                        output.line(f"{size:>13}  {_time(entry.mtime_ns):20}  {path}")
+                    else:
+                        output.line(path)
+
+
+def cat(paths: Paths) -> None:
+    """Write files to standard output."""
+    with Errors() as errors:
+        for operand in errors.expand(paths):
+            with errors.reported(), _api.open(operand.at.url, "rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer, MIB)
+
+
+def du(
+    paths: PathsOrHere = None,
+    summarize: Annotated[bool, Option("-s", "--summarize", help="Changes nothing: du always summarizes.")] = False,
+    human: Human = False,
+    json: Json = False,
+) -> None:
+    """Add up the bytes under each path."""
+    with Errors() as errors:
+        for at, found, _ in errors.expand(paths or ["."]):
+            with errors.reported():
+                size = files = 0
+                for entry in _tree.entries(at, follow_links=False, onerror=errors.add) if found.is_dir else [found]:
+                    if not (entry.is_dir or entry.path.endswith("/")):
+                        size, files = size + entry.size, files + 1
+                if json:
+                    output.record({"path": at.url, "size": size, "files": files})
+                else:
+                    output.line(f"{output.size(size, human=human):<13}  {at.url}")
+
+
+def stat(paths: Paths, json: Json = False) -> None:
+    """Show all that is known of files."""
+    with Errors() as errors:
+        for at, found, _ in errors.expand(paths):
+            shown = presented(at, found)
+            if json:
+                output.record(_fields(shown))
+                continue
+            output.line(f"{shown.path}:")
+            rows = {
+                "type": ("link to a " if shown.is_link else "") + ("directory" if shown.is_dir else "file"),
+                "size": None if shown.is_dir else str(shown.size),
+                "modified": _time(shown.mtime_ns) or None,
+                "version": shown.version,
+                "crc32c": None if shown.crc32c is None else f"{shown.crc32c:08x}",
+                "content type": shown.content_type,
+                "content encoding": shown.content_encoding,
+                **{f"metadata.{key}": value for key, value in sorted(shown.metadata.items())},
+            }
+            for label, value in rows.items():
+                if value is not None:
+                    output.line(f"  {label + ':':17} {value}")
+
+
+def _listed(operand: Operand, recursive: bool, errors: Errors) -> Iterable[Stat]:
+    at, by_path = operand.at, attrgetter("path")
+    if not operand.stat.is_dir or (operand.matched and not recursive):
+        return [operand.stat]
+    if not recursive:
+        return sorted(_directories.children(at), key=by_path)
+    entries = (each for each in _tree.entries(at, follow_links=False, onerror=errors.add) if each.path != at.prefix)
+    return entries if at.store.remote else sorted(entries, key=by_path)  # a bucket may hold millions, and sorts itself
+
+
+def _fields(stat: Stat) -> dict[str, object]:
+    return {name: getattr(stat, name) for name in _FIELDS}
+
+
+def _time(mtime_ns: int) -> str:
+    return f"{datetime.fromtimestamp(mtime_ns // 10**9, UTC):%Y-%m-%dT%H:%M:%SZ}" if mtime_ns else ""

@@ -9,13 +9,14 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from tffs import _directories, _tree
 from tffs._mounts import Location
 from tffs._tree import Trail
-from tffs.errors import NotDirectoryError, NotFoundError
+from tffs.errors import NotDirectoryError, NotFoundError, UnimplementedError
 from tffs.plugin import ListOptions
 
 _MAGIC = re.compile(r"[*?\[]")
@@ -102,7 +103,8 @@ def _search(at: Location, pattern: _Pattern, visit: _Visit) -> tuple[list[str], 
             store.fresh_stat(prefix + parts[0], of_link=True)
             return [prefix + parts[0]], []
     if "**" in parts and store.flat and "list_tree" in store.offers:
-        return _search_tree(at, pattern, states), []
+        with suppress(UnimplementedError):
+            return _search_tree(at, pattern, states), []
     start = _MAGIC.split(parts[0], 1)[0] if len(states) == 1 else ""
     entries = list(store.list(prefix, ListOptions(starts_with=start)))
     trail = visit.trail or Trail.at(store, prefix)

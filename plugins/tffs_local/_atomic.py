@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import weakref
 from contextlib import suppress
+from typing import Any
 
-from tffs.errors import FailedPreconditionError, IsDirectoryError
+from tffs.errors import AbortedError, FailedPreconditionError, IsDirectoryError, UnimplementedError
 from tffs.plugin import CreateOptions, Stat
 from tffs_local._stat import describe
 
@@ -16,7 +18,9 @@ _NAMELESS = getattr(os, "O_TMPFILE", 0) if os.path.isdir("/proc/self/fd") else 0
 
 
 class AtomicUpload:
-    """`mode` gives the permission bits; by default they are those of the file replaced, or the umask's."""
+    """`mode` gives the permission bits; by default the umask's, or with its owner those of the file replaced."""
+
+    _fd = -1
 
     def __init__(self, path: str, options: CreateOptions, mode: int | None = None) -> None:
         self._path = path
@@ -24,8 +28,10 @@ class AtomicUpload:
         # Absolute, in case the working directory changes; and a link is written through, as `open` does.
         follow = os.path.islink(path) and not options.if_absent
         self._target = os.path.realpath(path) if follow else os.path.join(os.getcwd(), path) if path[0] != "/" else path
+        self._replaced: os.stat_result | None = None
         with suppress(FileNotFoundError):
-            old = os.stat(self._target).st_mode
+            self._replaced = os.stat(self._target)
+            old = self._replaced.st_mode
             if stat.S_ISDIR(old):
                 raise IsDirectoryError("it is a directory, and this call needs a file")
             if not stat.S_ISREG(old):
@@ -42,14 +48,31 @@ class AtomicUpload:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             self._fd, self._named = os.open(self._temporary, flags, bits), True
         self._mode = mode
-        self.abort = weakref.finalize(self, _discard, self._fd, self._temporary, os.getpid())
+        self._owner = os.getpid()
+        if self._named and not options.durable:  # one of many copies, whose thread an exit does not wait for
+            weakref.finalize(self, _unlink, self._temporary, self._owner)
+
+    def abort(self) -> None:
+        fd, self._fd = self._fd, -1
+        if fd >= 0:
+            os.close(fd)
+            _unlink(self._temporary, self._owner)
+
+    __del__ = abort
 
     def write(self, data: bytes) -> None:
+        self._require_open()
         view = memoryview(data)
         while view:
             view = view[os.write(self._fd, view) :]
 
     def commit(self) -> Stat:
+        self._require_open()
+        if self._replaced is not None and hasattr(os, "fchown"):
+            # Only root may give a file away, but anyone may keep it in one of their own groups.
+            for owner in (-1, self._replaced.st_uid):
+                with suppress(OSError):
+                    os.fchown(self._fd, owner, self._replaced.st_gid)
         if self._mode is not None:
             os.fchmod(self._fd, self._mode)
         if self._options.durable:
@@ -59,15 +82,30 @@ class AtomicUpload:
         if not self._named:
             os.link(f"/proc/self/fd/{self._fd}", name, src_dir_fd=self._fd)  # the descriptor makes it follow the link
         elif self._options.if_absent:
-            os.link(self._temporary, name)
+            link(self._temporary, name)
         if not self._options.if_absent:
             os.replace(self._temporary, self._target)
         self.abort()
         return result
 
+    def _require_open(self) -> None:
+        if self._fd < 0:
+            raise AbortedError("the write was discarded before it was complete. Open the file anew")
 
-def _discard(fd: int, temporary: str, owner: int) -> None:
-    os.close(fd)
+
+def link(source: str, name: str, **options: Any) -> None:
+    """A hard link is the one portable way to take a name only if it is free."""
+    try:
+        os.link(source, name, **options)
+    except OSError as error:
+        if error.errno in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise UnimplementedError(
+                "this disk allows no hard link here, so it cannot guarantee that the name is free; allow overwriting"
+            ) from None
+        raise
+
+
+def _unlink(temporary: str, owner: int) -> None:
     if os.getpid() == owner:
         with suppress(FileNotFoundError):
             os.unlink(temporary)

@@ -10,14 +10,17 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from tffs.errors import (
+    AlreadyExistsError,
     FailedPreconditionError,
     FileChangedError,
     InvalidArgumentError,
+    IsDirectoryError,
+    NotDirectoryError,
     NotFoundError,
     UnimplementedError,
 )
 from tffs.plugin import CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, Stat
-from tffs_local._atomic import AtomicUpload
+from tffs_local._atomic import AtomicUpload, link
 from tffs_local._stat import describe
 
 _PIECE = 4 << 20
@@ -99,28 +102,47 @@ class LocalDriver(Driver):
             download.close()
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
+        """The version is not checked: a rename takes the whole file along, even one that is being written."""
         try:
-            if options.if_absent:
-                os.link(source.path, _valid(path), follow_symlinks=False)
-                os.unlink(source.path)
-            else:
-                os.replace(source.path, _valid(path))
+            (_rename_to_free_name if options.if_absent else os.replace)(source.path, _valid(path))
         except OSError as error:
             if error.errno == errno.EXDEV:
                 raise UnimplementedError("a rename cannot cross devices") from None
+            # The system does not say which of the two paths is at fault.
             if error.errno == errno.ENOENT and os.path.lexists(source.path):
                 raise NotFoundError("its directory does not exist; make that first", path) from None
+            if error.errno == errno.ENOTDIR and os.path.lexists(source.path):
+                raise NotDirectoryError("a file is in the place of a directory that it needs", path) from None
+            if error.errno in (errno.EISDIR, errno.ENOTEMPTY) and (source.is_link or not source.is_dir):
+                raise IsDirectoryError("it is a directory; add the file's own name", path) from None
+            if error.errno == errno.EEXIST:
+                raise AlreadyExistsError("it exists already. Choose another name, or overwrite it", path) from None
             raise
+
+
+def _rename_to_free_name(source: str, path: str) -> None:
+    link(source, path, follow_symlinks=False)
+    try:
+        os.unlink(source)
+    except OSError:
+        if os.path.lexists(source):  # or the new name is the only one left
+            os.unlink(path)
+        raise
 
 
 def _valid(path: str) -> str:
     if "\0" in path:
         raise InvalidArgumentError("a local path cannot hold a NUL character")
+    if not path.isascii():
+        try:
+            os.fsencode(path)
+        except UnicodeEncodeError as error:
+            raise InvalidArgumentError(f"a local path cannot hold {path[error.start]!r}") from None
     return path
 
 
 def _body(file: IO[bytes], found: Stat, options: ReadOptions) -> Iterator[bytes]:
-    file.seek(options.start)
+    file.seek(min(options.start, found.size))  # a filesystem refuses an offset past its largest file
     left = min(options.stop, found.size) - options.start
     while left > 0 and (piece := file.read(min(left, _PIECE))):
         left -= len(piece)

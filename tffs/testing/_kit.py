@@ -1,0 +1,188 @@
+"""The store under test, reached in two ways: through the core, and straight through its driver.
+
+The core hides some of a driver's faults by resuming or caching, so what a store holds is always asked of the driver.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any, TypeVar
+
+import pytest
+
+from tffs import _api
+from tffs._settings import KIB
+from tffs._uri import PathArg
+from tffs.errors import NotFoundError, UnimplementedError
+from tffs.plugin import CreateOptions, DeleteOptions, ListOptions, ReadOptions, Stat, Upload
+
+_T = TypeVar("_T")
+
+CHUNK = 256 * KIB  # the least that `chunk_size` can be
+Tree = dict[str, bytes]  # by name under the root; a name that ends in `/` is a real directory or a marker
+
+
+def noise(size: int, seed: int = 0) -> bytes:
+    """Bytes in which a shifted or repeated range shows."""
+    return random.Random(seed).randbytes(size)
+
+
+def same_bytes(got: bytes, wanted: bytes, what: str = "the content") -> None:
+    """An assert that stays short and quick on large files."""
+    __tracebackhide__ = True
+    if got != wanted:
+        shorter = min(len(got), len(wanted))
+        at = next((index for index in range(shorter) if got[index] != wanted[index]), shorter)
+        raise AssertionError(f"{what} has {len(got)} bytes where {len(wanted)} are due, and differs from byte {at}")
+
+
+class Kit:
+    """Every method takes names relative to the root.
+
+    The kit's own settings are on its own `FileSystem`, so nothing that a program has configured changes.
+    """
+
+    def __init__(self, root: PathArg, put: Callable[[str, bytes], None] | None = None, *, chunks: int = 1) -> None:
+        self.fs = _api.filesystem(_api.default._locate(root).mount.scheme, chunk_size=chunks * CHUNK)
+        self.at = self.fs._locate(root)
+        self.store = self.at.store
+        self.driver = self.store.driver
+        self.flat = self.store.flat
+        self.writable = "create" in self.store.offers
+        self.can_create = self.driver.supports_if_absent or "open" in self.store.offers
+        self.can_append = (
+            self.driver.supports_if_absent and self.driver.supports_if_version
+        ) or "open" in self.store.offers
+        self._put = put
+        _api.flush_caches(root)  # a fixture may empty one place by its own means, and give it to every test
+
+    def url(self, name: str) -> str:
+        return self.at.to(self.path(name)).url
+
+    def path(self, name: str) -> str:
+        """The name as the driver gets it."""
+        return self.at.prefix + name
+
+    def under(self, name: str) -> Kit:
+        """A kit whose root is a new directory in this one's."""
+        if self.writable and not self.flat:
+            self.fs.mkdir(self.url(name))
+        return Kit(self.url(name), self._put)
+
+    def twin(self) -> Kit:
+        """The same place through a second driver, which other settings bring about."""
+        return Kit(self.at.url, self._put, chunks=2)
+
+    def require_writable(self) -> None:
+        if not self.writable:
+            pytest.skip("the driver is read-only")
+
+    @contextmanager
+    def without_fast_paths(self) -> Iterator[None]:
+        """Make the core use its defaults."""
+        offers, self.store.offers = self.store.offers, self.store.offers & {"create"}
+        try:
+            yield
+        finally:
+            self.store.offers = offers
+
+    def open(self, name: str, mode: str, **options: Any) -> IO[Any]:
+        return self.fs.open(self.url(name), mode, **options)
+
+    def put(self, name: str, data: bytes = b"") -> None:
+        """Make or replace a file, with the parents that it needs."""
+        if self._put is not None:
+            self._put(self.url(name), data)
+            self.store.forget(self.path(name))
+            return
+        if not self.flat and "/" in name:
+            self.fs.makedirs(self.url(name.rpartition("/")[0]), exist_ok=True)
+        self.fs.write_bytes(self.url(name), data, atomic=True)
+
+    def plant(self, tree: Tree) -> None:
+        for name, data in tree.items():
+            if name.endswith("/"):
+                self.require_writable()
+                self.fs.makedirs(self.url(name), exist_ok=True)
+            else:
+                self.put(name, data)
+
+    # The driver's own methods. Its errors are translated and an outage is retried; nothing else is done for it.
+
+    def call(self, method: Callable[..., _T], *args: Any) -> _T:
+        return self.store.retry(self.at.path, method, *args)
+
+    def fast_path(self, operation: str, *args: Any) -> Any:
+        """An optional method's result, or NotImplemented if the driver leaves this call to the core."""
+        try:
+            return self.call(getattr(self.driver, operation), *args)
+        except UnimplementedError:
+            return NotImplemented
+
+    def stat(self, name: str) -> Stat:
+        return self.store.checked(self.call(self.driver.stat, self.path(name)), self.path(name))
+
+    def read(self, name: str, start: int = 0, stop: int = 1 << 30, version: str | None = None) -> tuple[Stat, bytes]:
+        def attempt() -> tuple[Stat, bytes]:
+            download = self.driver.read(self.path(name), ReadOptions(start=start, stop=stop, version=version))
+            try:
+                return download.stat, b"".join(map(bytes, download.body))
+            finally:
+                self.store.close(download)
+
+        return self.call(attempt)
+
+    def content(self, name: str) -> bytes | None:
+        try:
+            return self.read(name)[1]
+        except NotFoundError:
+            return None
+
+    def list(self, prefix: str, **hints: Any) -> tuple[Stat, ...]:
+        return self.call(lambda: tuple(self.driver.list(self.path(prefix), ListOptions(**hints))))
+
+    def begin(self, name: str, data: bytes, **options: Any) -> Upload:
+        """An upload that has been given `data`, in the pieces that the core would give it."""
+        upload = self.call(self.driver.create, self.path(name), CreateOptions(**options))
+        step = max(len(data), 1) if "size" in options else CHUNK
+        with self._aborting(upload):
+            for start in range(0, len(data), step):
+                self.store.once(self.path(name), upload.write, data[start : start + step])
+        return upload
+
+    def commit(self, upload: Upload) -> Stat:
+        with self._aborting(upload):
+            return self.store.once(self.at.path, upload.commit)
+
+    def write(self, name: str, data: bytes, **options: Any) -> Stat:
+        return self.commit(self.begin(name, data, size=len(data), **options))
+
+    def delete(self, name: str, if_version: str | None = None) -> None:
+        self.call(self.driver.delete, self.path(name), DeleteOptions(if_version=if_version))
+
+    def tree(self, prefix: str = "") -> Tree:
+        """All that the store holds under the root."""
+        entries, start = self.list(prefix), len(self.at.prefix)
+        found = {prefix: b""} if not (self.flat and entries) else {}
+        for entry in entries:
+            name = entry.path[start:]
+            assert name.startswith(prefix), f"the listing of {self.path(prefix)!r} has {entry.path!r}"
+            if entry.is_dir:
+                found.update(self.tree(f"{name}/"))
+            else:
+                found[name] = b"" if name == prefix else self.read(name)[1]
+        found.pop("", None)
+        return found
+
+    def files(self) -> Tree:
+        return {name: data for name, data in self.tree().items() if not name.endswith("/")}
+
+    @contextmanager
+    def _aborting(self, upload: Upload) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self.store.once(self.at.path, upload.abort)
+            raise

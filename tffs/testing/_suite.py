@@ -1,0 +1,54 @@
+"""The class that an author subclasses."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import pytest
+
+from tffs._uri import PathArg
+from tffs.errors import OpError
+from tffs.testing._contract import ReadingRules, WritingRules
+from tffs.testing._kit import Kit
+from tffs.testing._machine import MachineRules
+from tffs.testing._matrix import MatrixRules
+
+
+# pytest runs the last base first, so the driver's own methods come before what is built on them.
+class DriverTests(
+    MachineRules,
+    MatrixRules,
+    WritingRules,
+    ReadingRules,
+):
+    """Subclass it as `TestSomething`, with a fixture `root` that gives the URI of a fresh, empty directory.
+
+    In a flat store the directory need not exist yet. The driver gets the settings that `tffs.configure` has when
+    `root` returns. Each test is one rule, and a failure ends with that rule in words.
+    """
+
+    def put(self, url: str, data: bytes) -> None:
+        """Place a file in the store without the driver, with its parents, replacing any that is there.
+
+        Only the tests of a read-only driver have to override this.
+        """
+        raise NotImplementedError
+
+    @pytest.fixture
+    def kit(self, root: PathArg) -> Kit:
+        """What the rules work with."""
+        overridden = type(self).put is not DriverTests.put
+        kit = Kit(root, self.put if overridden else None)
+        if not (kit.writable or overridden):
+            pytest.fail(
+                f"{kit.store.scheme}:// is read-only, so the kit cannot make its own files. Give "
+                f"{type(self).__name__} a method `put(self, url, data)` that places a file in the store by other means",
+                pytrace=False,
+            )
+        with suppress(OpError):  # a listing that fails has a rule of its own
+            if held := [entry.path for entry in kit.list("") if entry.path != kit.path("")]:
+                pytest.fail(
+                    f"the `root` fixture must give each test a fresh, empty directory, but {root!r} lists {held[:3]}",
+                    pytrace=False,
+                )
+        return kit

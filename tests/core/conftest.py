@@ -24,8 +24,9 @@ def clock():
 
 @pytest.fixture
 def threads():
-    with ThreadPoolExecutor(32) as pool:
-        yield pool
+    pool = ThreadPoolExecutor(32)
+    yield pool
+    pool.shutdown(wait=False)  # after a failure, some are waiting at a gate that only the server's teardown opens
 
 
 def until(condition):

@@ -15,7 +15,7 @@ def among(modules, *packages):
 
 
 def test_import_loads_nothing_else():
-    assert among(imported_by(""), "tffs", "dataclasses", "importlib.metadata") == ["tffs"]
+    assert among(imported_by(""), "tffs", "dataclasses", "importlib.metadata") == ["tffs._setup", "tffs"]
 
 
 def test_local_and_memory_use_load_no_cloud_library(tmp_path):

@@ -67,6 +67,25 @@ def test_a_random_read_is_one_small_request(server, size):
     assert fetched(server) <= 10 * (size + 256 * KIB)
 
 
+@pytest.mark.parametrize("drift", [0, 2000])
+def test_reads_that_skip_in_a_pattern_are_fetched_ahead(server, threads, drift):
+    tffs.configure(cache_size=64 * MIB)
+    data, generator = server.put_random("f", 24 * MIB), random.Random(0)
+    starts = [row * 3 * MIB + column + generator.randint(0, drift) for row in range(8) for column in (9000, MIB)]
+    tffs.stat(server.url("f"))
+    gate = server.faults.add(Gate(), kind="download", nth=4, times=None)
+
+    def read_columns():
+        with tffs.open(server.url("f"), "rb") as file:
+            return [(file.seek(start), file.read(200 * KIB)) for start in starts]
+
+    result = threads.submit(read_columns)
+    gate.wait(5)
+    gate.release()
+    assert result.result() == [(start, data[start : start + 200 * KIB]) for start in starts]
+    assert fetched(server) <= 16 * (200 + 256) * KIB
+
+
 def test_a_seek_stops_the_read_ahead(server):
     tffs.configure(block_size=8 * KIB, cache_size=16 * MIB)
     data = server.put_random("f", 12 * MIB)

@@ -8,6 +8,7 @@ from functools import partial
 from tffs._cache.blocks import CachedFile, Fetch, Segment
 from tffs._cache.changes import Ticket
 from tffs._cache.stat import Entry
+from tffs._cache.strides import Strides
 from tffs._settings import KIB
 from tffs._store import Store
 from tffs.errors import OpError
@@ -35,6 +36,8 @@ class ReadAhead:
         self._run = 0  # bytes read in sequence
         self._from_start = True
         self._slack = 0
+        self._strides: Strides | None = None
+        self._foreseen: list[tuple[int, int]] = []
         self._last_size = 0
         self._next = 0
         self.position = 0
@@ -58,13 +61,18 @@ class ReadAhead:
     def begin(self, start: int, stop: int) -> None:
         """Take note of a stream's next read, to tell a scan from random access."""
         cache, size = self._cache, stop - start
-        reach = max(self._next + cache.block_size, self._frontier if self._window else 0)
-        if not self._next - cache.segment_size <= start <= reach or start == 0:
+        skipped = start - self._next
+        if skipped > cache.block_size:  # a scan survives its skips while it reads more than it leaves out
+            self._run = (min(self._run, self.limit()) if self._window else 0) - skipped
+        if self._run < 0 or skipped < -cache.segment_size or start == 0 or not self._next:
             self.close()
-            self._from_start, self._next = start == 0, start
+            self._from_start, self._next, skipped = start == 0, start, 0
+            if start:
+                self._strides = self._strides or Strides()
+                self._foreseen = self._strides.foresee(start, stop + (BUFFER if size >= BUFFER else 0))
         # BufferedReader splits one large read into a direct part and a refill, which is no sign of a scan.
         if not size <= BUFFER < self._last_size:
-            evidence = self._run + (size if self._from_start else 0)
+            evidence = self._run + (size if self._from_start and not skipped else 0)
             self._window = _GROWTH * evidence if evidence >= cache.block_size else 0
         self._run += max(0, stop - max(start, self._next))
         self._slack = BUFFER if size >= BUFFER else 0
@@ -86,6 +94,7 @@ class ReadAhead:
                 self._frontier = found.fetch.stop
                 self._widen(position)
             self._plan(position + 1, stop)
+            self._fetch_foreseen()
             segment = found if isinstance(found, Segment) else found.wait()
             if segment is not None:
                 self._held = segment
@@ -170,6 +179,15 @@ class ReadAhead:
                 break
             self._fetches.extend(fetches)
             start = self._frontier = end
+
+    def _fetch_foreseen(self) -> None:
+        """These are not cancelled by the next seek, which is how the reader gets to them."""
+        room, foreseen, self._foreseen = self.limit(), self._foreseen, []
+        for start, stop in foreseen:
+            room -= stop - start
+            if room < 0:
+                return
+            self._cache.prefetch(self._file, max(0, start), stop)
 
     def _widen(self, position: int) -> None:
         """A small file that keeps missing will be read nearly whole: fetch more and more around each miss."""

@@ -3,6 +3,8 @@
 Importing tffs loads nothing else: each name is imported when it is first used.
 """
 
+from tffs._setup import setup_lock as _setup_lock
+
 TYPE_CHECKING = False  # importing `typing` for this would cost more than the rest of this module
 if TYPE_CHECKING:
     from tffs import aio, errors, fsspec, gfile, plugin
@@ -106,11 +108,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'tffs' has no attribute {name!r}")
-        from importlib import import_module
+        with _setup_lock:
+            from importlib import import_module
 
-        from tffs._setup import setup_lock
-
-        with setup_lock:
             if name in _MODULES:
                 return import_module(f"tffs.{name}")
             value = globals()[name] = getattr(import_module(f"tffs.{_HOMES.get(name, '_api')}"), name)

@@ -40,11 +40,9 @@ class FileSystem:
 
     @classmethod
     def _of(cls, mount: Mount | None) -> FileSystem:
-        with setup_lock:
-            if mount not in _instances:
-                _instances[mount] = object.__new__(cls)
-                _instances[mount]._mount = mount
-            return _instances[mount]
+        made = object.__new__(cls)
+        made._mount = mount
+        return _instances.setdefault(mount, made)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FileSystem._of, (self._mount,)

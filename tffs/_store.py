@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import errno
+import importlib
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tffs import _uri, errors
+import tffs.errors as errors
+from tffs import _uri
 from tffs._pool import Task
 from tffs._registry import implements, name_of
 from tffs._retry import Backoff
 from tffs._settings import STORE_NAMES, StoreSettings, resolve
+from tffs._setup import setup_lock
 from tffs.errors import FileChangedError, NotFoundError, OpError, PluginError, UnimplementedError
 from tffs.plugin import Download, Driver, ListOptions, ReadOptions, Stat
 
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
-_OPTIONAL = ("create", "open", "mmap", "list_tree", "delete_many", "copy", "rename", "compose")
+_OPTIONAL = ("create", "open", "mmap", "lstat", "list_tree", "delete_many", "copy", "rename", "compose")
 _EVERYTHING = ListOptions()
 _BY_CLASS: dict[type[OSError], type[OpError]] = {
     FileNotFoundError: errors.NotFoundError,
@@ -53,6 +57,10 @@ class _Context:
 
     def submit(self, call: Callable[[], _T]) -> Task[_T]:
         return self._store.process.pool.submit(call)
+
+    def import_module(self, name: str) -> ModuleType:
+        with setup_lock:
+            return importlib.import_module(name)
 
     def count_request(self) -> None:
         self._store.process.counters.add("requests")

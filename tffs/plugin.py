@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import IO, Any, ClassVar, Protocol, TypeVar
 
 from tffs.errors import FileChangedError, NotFoundError, UnimplementedError
@@ -175,6 +176,9 @@ class Context(Protocol):
     def submit(self, call: Callable[[], _T]) -> Task[_T]:
         """Run `call` on the shared pool."""
 
+    def import_module(self, name: str) -> ModuleType:
+        """Import a module on first use. A fork waits for it, since a child cannot finish another thread's import."""
+
     def count_request(self) -> None:
         """Add one request to `tffs.stats()`; see `Driver.counts_requests`."""
 
@@ -278,7 +282,7 @@ class Driver:
         return stat
 
     def lstat(self, path: str) -> Stat:
-        """Like `stat`, but a link that leads nowhere is described too."""
+        """Like `stat`, but a link that leads nowhere is described too. A store that has links implements it."""
         return self.stat(path)
 
     def resolve(self, path: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import groupby, islice
 
@@ -45,8 +46,9 @@ def rmtree(at: Location) -> None:
 
 
 def refuse_link(at: Location) -> None:
-    if not at.store.flat and at.store.fresh_stat(at.path.rstrip("/") or at.path, of_link=True).is_link:
-        raise NotDirectoryError("it is a symbolic link; `remove` deletes the link itself", at.url)
+    with suppress(NotFoundError):  # the listing says what that means
+        if "lstat" in at.store.offers and at.store.fresh_stat(at.path.rstrip("/") or at.path, of_link=True).is_link:
+            raise NotDirectoryError("it is a symbolic link; `remove` deletes the link itself", at.url)
 
 
 def note_below_top(top: Location, failures: Failures, error: OpError) -> None:

@@ -124,10 +124,9 @@ class CompositeSpool(Spool):
     def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
         super().__init__(store, path, options)
         self._parts: dict[str, Stat | None] = {}  # in order; None until it has arrived
-        self._plain = CreateOptions(content_type=options.content_type)  # an emulator gives the file its parts' type
 
     def _start(self, data: bytes) -> None:
-        self._add_part(partial(_commit.put, self.store, options=self._plain, data=data))
+        self._add_part(partial(_commit.put, self.store, options=CreateOptions(), data=data))
 
     def _add_part(self, make: Callable[[str], Stat]) -> None:
         """Every part is made by a task in flight, so that `abort` has waited for it before it deletes them."""
@@ -150,7 +149,7 @@ class CompositeSpool(Spool):
             first = len(self._parts)
             for start in range(0, len(parts), _COMPOSE_LIMIT):
                 group = parts[start : start + _COMPOSE_LIMIT]
-                self._add_part(partial(compose, self.store, group, options=self._plain, crc=None))
+                self._add_part(partial(compose, self.store, group, options=CreateOptions(), crc=None))
             parts = self._arrived(first)
         stat = compose(self.store, parts, self.path, self.options, crc)
         self._discard()
@@ -166,13 +165,15 @@ class Append:
 
     Args:
         base: the file when it was last seen, or None if it was missing.
+        seen: the tick of the process's record of changes at which `base` held.
         pinned: raise if another writer has changed the file since, rather than append to that writer's version.
     """
 
-    def __init__(self, at: Location, options: CreateOptions, base: Stat | None, *, pinned: bool) -> None:
+    def __init__(self, at: Location, options: CreateOptions, base: Stat | None, *, seen: int, pinned: bool) -> None:
         self._store, self._path = at.store, at.path
         self._options = options
         self._base = base
+        self._seen = seen
         self._pinned = pinned
         self._part = Spool(self._store, part_beside(at.path), CreateOptions(like=base))
         self._uploaded: Stat | None = None
@@ -194,6 +195,8 @@ class Append:
         self._clean_up()
 
     def _join(self) -> Stat:
+        if not self._pinned and self._store.process.changes.since(self._store.scheme, self._path, self._seen):
+            self._base = self._store.find(self._path)  # GCS would refuse the old one, but an emulator would not
         for _ in range(1 if self._pinned else _APPEND_TRIES):
             base = self._base
             options = append_options(self._store, self._path, self._options, base)
@@ -234,11 +237,11 @@ def spool(store: Store, path: str, options: CreateOptions) -> Spool:
     return (CompositeSpool if composite else Spool)(store, path, _commit.prepared(store, path, options))
 
 
-def append(at: Location, options: CreateOptions, base: Stat | None, *, pinned: bool) -> Spool | Append:
+def append(at: Location, options: CreateOptions, base: Stat | None, *, seen: int, pinned: bool) -> Spool | Append:
     store = at.store
     conditional = append_options(store, at.path, options, base)
     if "compose" in store.offers:
-        return Append(at, options, base, pinned=pinned)
+        return Append(at, options, base, seen=seen, pinned=pinned)
     rewrite = Spool(store, at.path, conditional)
     if base is not None:
         reader = Reader(at, base)

@@ -41,6 +41,7 @@ class Writer:
         self._lock = threading.RLock()
         self._options = options
         self._pinned = not append or options.if_version is not None
+        self._seen = store.process.changes.ticket().tick
         self._failure: OpError | None = None
         self._interrupted = AbortedError("the write was interrupted, and cannot go on. Open it anew", at.url)
         _directories.check_target(at)
@@ -51,7 +52,7 @@ class Writer:
             if options.if_version is not None and (base is None or base.version != options.if_version):
                 raise FileChangedError(f"it is no longer at version {options.if_version}; read it again", at.url)
             self.position = base.size if base else 0
-            self._upload = _upload.append(at, options, base, pinned=self._pinned)
+            self._upload = _upload.append(at, options, base, seen=self._seen, pinned=self._pinned)
         else:
             self._upload = _upload.spool(store, at.path, options)
 
@@ -94,13 +95,14 @@ class Writer:
     def _write(self, data: memoryview) -> None:
         if data:
             if self._upload is None:
-                self._upload = _upload.append(self.at, self._options, self.stat, pinned=self._pinned)
+                self._upload = _upload.append(self.at, self._options, self.stat, seen=self._seen, pinned=self._pinned)
             self._upload.write(data)
             self.position += len(data)
 
     def _publish(self) -> Stat:
         if self._upload is not None:
             self.stat = self._upload.commit()
+            self._seen = self._store.process.changes.ticket().tick
             self._upload = None
         assert self.stat is not None
         return self.stat

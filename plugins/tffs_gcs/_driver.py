@@ -29,7 +29,7 @@ from tffs.plugin import (
     Stat,
     Upload,
 )
-from tffs_gcs import _batch, _objects
+from tffs_gcs import _admin, _batch, _objects
 from tffs_gcs._client import Client, error_for
 from tffs_gcs._listing import Lister
 from tffs_gcs._transport import Response
@@ -176,13 +176,9 @@ class GcsDriver(Driver):
         return _objects.stat_of(_objects.split(path)[0], reply)
 
     def signed_url(self, path: str, options: SignOptions) -> str:
-        from tffs_gcs import _admin
-
         return _admin.sign(self._client, *_objects.split_object(path), options)
 
     def make_bucket(self, path: str, options: BucketOptions) -> None:
-        from tffs_gcs import _admin
-
         bucket, name = _objects.split(path)
         if name:
             raise InvalidArgumentError("give the bucket alone, as in gs://bucket")

@@ -70,6 +70,14 @@ def test_an_append_goes_onto_the_file_as_it_is_at_close(server, old, then, data)
     assert contents(server) == {"f": (then or b"") + data}
 
 
+def test_two_open_appenders_take_turns(either):
+    with tffs.open(either.url("f"), "a") as first, tffs.open(either.url("f"), "a") as second:
+        for file, text in (first, "1"), (second, "2"), (first, "3"), (second, "4"):
+            file.write(text)
+            file.sync()
+    assert contents(either) == {"f": b"1234"}
+
+
 def test_an_append_that_keeps_losing_raises_and_cleans_up(server):
     server.put("f", b"old")
     server.faults.add(Call(lambda: server.put("f", b"theirs")), kind="compose", times=None)

@@ -21,7 +21,7 @@ from tffs import _upload, errors
 def test_every_size_arrives_at_close(either, size, composite):
     configure(composite_uploads=composite)
     data = noise(size)
-    either.put("f", b"old")
+    either.put("f", b"old", contentType="text/csv")  # the emulator's compose keeps the type that its target had
     with tffs.open(either.url("f"), "wb", content_type="text/csv", metadata={"k": "v"}) as file:
         for start in range(0, size, 100_000):
             file.write(data[start : start + 100_000])
@@ -154,7 +154,8 @@ class TestComposite:
     def test_more_than_32_parts_are_joined_in_order(self, server):
         data = noise(33 * CHUNK + 1)
         server.faults.add(LostReply, kind="compose")
-        write(server.url("d/f"), data)
+        write(server.url("d/f"), data, content_type="text/csv")
+        assert server.resource("d/f")["contentType"] == "text/csv"
         assert contents(server) == {"d/f": data}
         assert sorted(len(record.json["sourceObjects"]) for record in server.log.of("compose")) == [2, 2, 32]
 

@@ -6,24 +6,36 @@ ThreadPoolExecutor joins its threads at exit, refuses work in `atexit`, and dead
 from __future__ import annotations
 
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
-from tffs.errors import CancelledError
+from tffs.errors import CancelledError, FailedPreconditionError
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 _IDLE_SECONDS = 5.0
+_INHERITED = "this iterator was begun before a fork, and only that process can go on with it. Make the call anew"
+
+# Set by a caller that may give up on a write while another thread does it, as `tffs.aio` may.
+cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
+
+def check_cancelled() -> None:
+    event = cancelled.get()
+    if event is not None and event.is_set():
+        raise CancelledError("the write was cancelled before its commit")
 
 
 class Task(Generic[_T]):
     """One call, run once by whichever thread claims it first."""
 
-    __slots__ = ("_call", "_claim", "_error", "_finished", "_value", "assigned", "done")
+    __slots__ = ("_call", "_claim", "_error", "_finished", "_value", "assigned", "done", "pool")
 
     def __init__(self, call: Callable[[], _T]) -> None:
         self._call: Callable[[], _T] | None = call
@@ -34,6 +46,7 @@ class Task(Generic[_T]):
         self._error: BaseException | None = None
         self.assigned = False  # a worker is free for it, so a waiter need not run it
         self.done = False
+        self.pool: Pool | None = None  # once it is started
 
     def run(self) -> None:
         """Run the call unless another thread has. An error waits for `result`; an interrupt is raised here too."""
@@ -57,11 +70,18 @@ class Task(Generic[_T]):
 
     def help(self) -> None:
         """Run the call here if it would otherwise have to wait for a thread."""
-        if not self.assigned:
+        if self.done:
+            return
+        if self.pool is not None and self.pool.inherited:
+            raise FailedPreconditionError(_INHERITED)
+        ending = sys.is_finalizing()  # every other thread has stopped where it was
+        if ending or not self.assigned:
             self.run()
+        if ending and not self.done:
+            raise CancelledError("Python is shutting down, and has stopped this work. Close files before the end")
 
     def wait(self, timeout: float = -1) -> None:
-        if not self.done and self._finished.acquire(timeout=timeout):
+        if not self.done and not sys.is_finalizing() and self._finished.acquire(timeout=timeout):
             self._finished.release()
 
     def result(self) -> _T:
@@ -82,6 +102,7 @@ class Pool:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.inherited = False  # by a forked child, which has none of its threads
         self._lock = threading.RLock()  # a finalizer may submit work in the middle of another submit
         self._queue: queue.SimpleQueue[Task[Any]] = queue.SimpleQueue()
         self._threads = 0
@@ -91,6 +112,11 @@ class Pool:
         return self.start(Task(call))
 
     def start(self, task: Task[_T]) -> Task[_T]:
+        if self.inherited:
+            raise FailedPreconditionError(_INHERITED)
+        task.pool = self
+        if sys.is_finalizing():  # a new thread would never begin, and starting one waits until it does
+            return task
         with self._lock:
             self._unfinished += 1
             self._queue.put(task)

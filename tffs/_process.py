@@ -54,6 +54,7 @@ def reset() -> None:
 def _after_fork_in_child() -> None:
     global active
     if active is not None:
+        active.pool.inherited = True
         _inherited.append(active)
         active = None
 

@@ -1,54 +1,48 @@
-"""What google-cloud-storage does for the driver: signing URLs and making buckets. Imported on use."""
+"""Signing URLs and making buckets."""
 
 from __future__ import annotations
 
+import importlib
+import json
 import os
 from datetime import timedelta
 
-import google.api_core.exceptions
-import google.auth.credentials
-import google.auth.exceptions
-import requests
-from google.cloud import storage
-
-from tffs.errors import AlreadyExistsError, InvalidArgumentError, UnauthenticatedError, UnreachableError
+from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, UnauthenticatedError
 from tffs.plugin import SignOptions
 from tffs_gcs._client import Client, error_for
 
 _NO_SIGNER = (
-    "signing a URL takes a service account: its key file, impersonated credentials, or a VM's own account with "
+    "Signing takes a service account: its key file, impersonated credentials, or a VM's own account with "
     "the permission iam.serviceAccounts.signBlob"
 )
 
 
 def sign(client: Client, bucket: str, name: str, options: SignOptions) -> str:
-    credentials = None if client.identity is None else client.identity.credentials()
-    if isinstance(credentials, google.auth.credentials.Signing):
-        through_iam = {}
-    elif credentials is not None and getattr(credentials, "service_account_email", None):
-        through_iam = {"service_account_email": credentials.service_account_email, "access_token": credentials.token}
-    else:
-        raise UnauthenticatedError(_NO_SIGNER)
+    signer = None if client.identity is None else client.identity.signer()
+    if signer is None:
+        raise UnauthenticatedError(f"these credentials cannot sign a URL. {_NO_SIGNER}")
+    from tffs_gcs._credentials import failure_of  # loaded, since there is an identity
+
+    storage = importlib.import_module("google.cloud.storage")
     try:
-        url: str = (
-            _library(client, None)
-            .bucket(bucket)
-            .blob(name)
-            .generate_signed_url(
+        # The library sends nothing itself, so it needs no login of its own.
+        blob = storage.Client.create_anonymous_client().bucket(bucket).blob(name)
+    except ValueError as error:
+        raise InvalidArgumentError(str(error)) from None
+    try:
+        return str(
+            blob.generate_signed_url(
                 expiration=timedelta(seconds=options.expires),
                 method=options.method,
                 version="v4",
                 api_access_endpoint=client.endpoint,
-                credentials=credentials,
+                credentials=signer,
                 query_parameters={"userProject": client.user_project} if client.user_project else None,
-                **through_iam,
             )
         )
-    except google.auth.exceptions.GoogleAuthError as error:
-        raise UnauthenticatedError(f"{_NO_SIGNER} ({error})") from None
-    except ValueError as error:
-        raise InvalidArgumentError(str(error)) from None
-    return url
+    except Exception as error:
+        failure = failure_of(error, "could not sign the URL", _NO_SIGNER)
+    raise failure
 
 
 def make_bucket(client: Client, bucket: str, project: str | None, location: str | None) -> None:
@@ -57,19 +51,13 @@ def make_bucket(client: Client, bucket: str, project: str | None, location: str 
         project = project or "emulator"
     elif not (project := project or client.identity.project()):
         raise InvalidArgumentError("a new bucket needs a project; name one, or set GOOGLE_CLOUD_PROJECT")
-    try:
-        _library(client, project).create_bucket(bucket, location=location, timeout=client.context.timeout, retry=None)
-    except google.api_core.exceptions.Conflict:
-        raise AlreadyExistsError("a bucket has this name already; names are shared by all of GCS") from None
-    except google.api_core.exceptions.GoogleAPICallError as error:
-        raise error_for(int(error.code or 500), str(error.message).encode()) from None
-    except requests.RequestException as error:
-        raise UnreachableError(f"cannot connect to {client.endpoint} ({type(error).__name__})") from None
-    except ValueError as error:
-        raise InvalidArgumentError(str(error)) from None
-
-
-def _library(client: Client, project: str | None) -> storage.Client:
-    anonymous = google.auth.credentials.AnonymousCredentials()  # type: ignore[no-untyped-call]
-    credentials = anonymous if client.identity is None else client.identity.credentials()
-    return storage.Client(project=project, credentials=credentials, client_options={"api_endpoint": client.endpoint})
+    resource = {"name": bucket, "location": location} if location else {"name": bucket}
+    target = client.target("/storage/v1/b", {"project": project})
+    response = client.send("POST", target, {"Content-Type": "application/json"}, [json.dumps(resource).encode()])
+    body = response.read()
+    if response.status == 409:
+        raise AlreadyExistsError("a bucket has this name already; names are shared by all of GCS")
+    if response.status == 404:
+        raise NotFoundError(f"there is no project {project!r}. Check the name")
+    if not 200 <= response.status < 300:
+        raise error_for(response.status, body)

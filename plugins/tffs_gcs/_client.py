@@ -17,8 +17,9 @@ from tffs_gcs._transport import Body, Origin, Response
 if TYPE_CHECKING:
     from tffs_gcs._credentials import Identity
 
-_SESSION = re.compile(r"upload_id=[^\s&\"']*", re.IGNORECASE)
+_SESSION = re.compile(r"upload_id(?:=|%3D)[^\s&\"']*", re.IGNORECASE)
 _LONGEST_MESSAGE = 400
+_ZONAL = ("zonal bucket", "rapid bucket", "rapid storage", "appendable object")  # one word alone may be from a name
 
 
 class Client:
@@ -126,7 +127,9 @@ def error_for(status: int, body: bytes, options: CreateOptions | None = None) ->
         return errors.UnauthenticatedError(message)
     if status == 403:
         return errors.PermissionDeniedError(f"{message}. Ask for that permission, or use other credentials")
-    if options is not None and any(word in lower for word in ("zonal", "rapid", "appendable")):
+    if status == 407:
+        return errors.PermissionDeniedError("the proxy wants a login. Give it as HTTP_PROXY=http://user:password@host")
+    if options is not None and any(words in lower for words in _ZONAL):
         return errors.UnimplementedError(
             f"{message}. A zonal bucket takes writes only over gRPC: install gcsfs, and write to gcsfs://bucket/name"
         )
@@ -137,11 +140,15 @@ def error_for(status: int, body: bytes, options: CreateOptions | None = None) ->
 
 
 def _message(body: bytes) -> str:
-    """The server's own words, as one printable line."""
+    """The server's own words."""
     try:
         text = str(json.loads(body)["error"]["message"])
     except (KeyError, TypeError, ValueError):
         text = body[: 4 * _LONGEST_MESSAGE].decode(errors="replace")
+    return one_line(text)
+
+
+def one_line(text: str) -> str:
     text = " ".join(_SESSION.sub("upload_id=...", text).split())[:_LONGEST_MESSAGE].rstrip(".")
     return "".join(letter if letter.isprintable() else "?" for letter in text) or "no reason given"
 

@@ -6,30 +6,48 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+# Some of these are only what google-auth would import in the middle of a login, where a fork could interrupt it.
 import google.auth
+import google.auth.aws
 import google.auth.compute_engine
 import google.auth.credentials
 import google.auth.exceptions
+import google.auth.external_account_authorized_user
+import google.auth.iam
+import google.auth.identity_pool
+import google.auth.impersonated_credentials
+import google.auth.pluggable
 import google.auth.transport
+import google.auth.transport.requests
 import google.oauth2.credentials
 import google.oauth2.service_account
 from google.auth import _cloud_sdk
 
-from tffs.errors import InvalidArgumentError, OpError, ThrottledError, UnauthenticatedError, UnreachableError
+from tffs.errors import (
+    InvalidArgumentError,
+    OpError,
+    ThrottledError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnreachableError,
+)
+from tffs_gcs._client import one_line
 from tffs_gcs._transport import Origin
 
 log = logging.getLogger("tffs")
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_LONGEST_PATH = 256  # that is shown; a key in base64 is longer
 _LOGIN = "Log in with `gcloud auth application-default login`, or name a key file in GOOGLE_APPLICATION_CREDENTIALS"
 
 
-@dataclass
+@dataclass(repr=False)
 class _Reply:
     status: int
     headers: Mapping[str, str]
@@ -80,17 +98,20 @@ class Identity:
         self.request = AuthRequest(timeout)
         self._universe = universe
         self._lock = threading.Lock()
+        self._failure: tuple[type[OpError], str] | None = None
         self._project: str | None = None
         self._credentials: Any = None if given is None else self._checked(_explicit(given))
-        self._searches = 0 if given is None else 2  # the second is for a metadata server that was slow to start
+        self._searches_left = 2 if given is None else 0  # the second is for a metadata server that was slow to start
 
     def credentials(self) -> Any:
         """Valid credentials, which may be anonymous."""
         credentials = self._credentials
         if credentials is None or not credentials.valid:
-            with self._lock:
+            with self._turn():
                 if self._credentials is None:
                     self._credentials = self._discover()
+                    if _is_anonymous(self._credentials):
+                        log.warning("no Google credentials were found, so only public data can be read. %s", _LOGIN)
                 if not self._credentials.valid:
                     self._refresh()
                 credentials = self._credentials
@@ -101,14 +122,25 @@ class Identity:
         own: str | None = getattr(self.credentials(), "project_id", None)
         return own or self._project
 
+    def signer(self) -> Any:
+        """Credentials that can sign, or None. A service account whose key is not at hand has IAM sign for it."""
+        credentials = self.credentials()
+        if isinstance(credentials, google.auth.credentials.Signing):
+            return credentials
+        if not (email := getattr(credentials, "service_account_email", None)):
+            return None
+        bearer = google.oauth2.credentials.Credentials(credentials.token, universe_domain=self._universe)  # type: ignore[no-untyped-call]
+        remote = google.auth.iam.Signer(self.request, bearer, email)  # type: ignore[no-untyped-call]
+        return google.oauth2.service_account.Credentials(remote, email, token_uri=None)  # type: ignore[no-untyped-call]
+
     def apply(self, headers: dict[str, str]) -> None:
         self.credentials().apply(headers)
 
     def renew(self, refused: Mapping[str, str]) -> bool:
         """After a 401 to a request with these headers: whether there is now something else to try."""
-        with self._lock:
+        with self._turn():
             if _is_anonymous(self._credentials):
-                if self._searches < 2:
+                if self._searches_left:
                     self._credentials = self._discover()
                 return not _is_anonymous(self._credentials)
             if refused.get("authorization") == f"Bearer {self._credentials.token}":
@@ -120,18 +152,42 @@ class Identity:
             return f"No credentials were found, and it is not public. {_LOGIN}"
         return f"The credentials were refused, even when refreshed. {_LOGIN}"
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Those who waited for a login that failed share its failure. A hundred tries in turn would take minutes."""
+        earlier = self._failure
+        with self._lock:
+            if self._failure is not None and self._failure is not earlier:
+                kind, message = self._failure
+                raise kind(message)
+            try:
+                yield
+            except OpError as error:
+                self._failure = type(error), error.message
+                raise
+
     def _discover(self) -> Any:
-        self._searches += 1
+        named = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
+        if named and not os.path.exists(named):
+            # google-auth would quote the value, and a common mistake is to put the key itself there.
+            shown = f" ({named!r})" if len(named) < _LONGEST_PATH and "{" not in named else ""
+            raise UnauthenticatedError(
+                f"GOOGLE_APPLICATION_CREDENTIALS names no file{shown}. Set it to the path of a key file, or unset it"
+            )
+        path = named or _cloud_sdk.get_application_default_credentials_path()  # type: ignore[no-untyped-call]
         try:
             credentials, self._project = google.auth.default(scopes=_SCOPES, request=self.request)
-        except google.auth.exceptions.GoogleAuthError as error:
-            named = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
-            path = named or _cloud_sdk.get_application_default_credentials_path()  # type: ignore[no-untyped-call]
-            if named or os.path.exists(path):
-                raise UnauthenticatedError(f"the credentials in {path!r} cannot be used: {_reason(error)}") from None
-            log.warning("no Google credentials were found, so only public data can be read. %s", _LOGIN)
-            return google.auth.credentials.AnonymousCredentials()  # type: ignore[no-untyped-call]
-        return self._checked(credentials)
+        except Exception as error:
+            if os.path.exists(path):
+                failure = failure_of(error, f"the credentials in {path!r} cannot be used", _LOGIN)
+            elif isinstance(error, google.auth.exceptions.DefaultCredentialsError):
+                self._searches_left -= 1
+                return google.auth.credentials.AnonymousCredentials()  # type: ignore[no-untyped-call]
+            else:
+                failure = failure_of(error, "the search for credentials failed", _LOGIN)
+        else:
+            return self._checked(credentials)
+        raise failure
 
     def _checked(self, credentials: Any) -> Any:
         # A metadata server's credentials would make a request of their own to name their universe.
@@ -147,25 +203,38 @@ class Identity:
     def _refresh(self) -> None:
         try:
             self._credentials.refresh(self.request)
-        except (google.auth.exceptions.GoogleAuthError, ValueError) as error:
-            message = f"could not get an access token: {_reason(error)}"
-            cause: BaseException | None = error
-            while cause is not None and not isinstance(cause, google.auth.exceptions.TransportError):
-                cause = cause.__cause__
-            if cause is not None and isinstance(cause.__cause__, ConnectionError | None):
-                raise UnreachableError(message) from None
-            if getattr(error, "retryable", False):
-                raise ThrottledError(message) from None
-            raise UnauthenticatedError(f"{message}. {_LOGIN}") from None
+        except Exception as error:
+            failure = failure_of(
+                error, "could not get an access token", f"{_LOGIN}; for public data, set anonymous=True"
+            )
+        else:
+            return
+        raise failure
+
+
+def failure_of(error: BaseException, what: str, remedy: str) -> OpError:
+    """What google-auth raised, as an error to retry or to give up on. Raise it unchained: `error` may hold a token.
+
+    Whatever the class, it never passes for an answer about the object, as a key file's FileNotFoundError would.
+    """
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, OpError):
+        cause = cause.__cause__
+    if isinstance(cause, UnavailableError):
+        return UnreachableError(f"{what}: {cause.message}")
+    while error.args and isinstance(error.args[0], BaseException):
+        error = error.args[0]
+    if not isinstance(error, google.auth.exceptions.GoogleAuthError):
+        return UnauthenticatedError(f"{what}: {getattr(error, 'strerror', None) or type(error).__name__}. {remedy}")
+    # Only the first argument: a second one is the server's whole reply.
+    message = f"{what}: {one_line(str(error.args[0]) if error.args else '')}"
+    if error.retryable or "Metadata server unavailable" in message:
+        return ThrottledError(message)
+    return UnauthenticatedError(f"{message}. {remedy}")
 
 
 def _is_anonymous(credentials: object) -> bool:
     return isinstance(credentials, google.auth.credentials.AnonymousCredentials)
-
-
-def _reason(error: Exception) -> str:
-    """The first argument alone: a second one is the server's whole reply."""
-    return " ".join(str(error.args[0] if error.args else type(error).__name__).split()).rstrip(".")
 
 
 def _explicit(given: Any) -> Any:

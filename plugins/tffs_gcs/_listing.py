@@ -31,7 +31,7 @@ class Lister:
         self._hierarchical: dict[str, bool] = {}
 
     def directory(self, path: str, options: ListOptions) -> Iterator[Stat]:
-        bucket, prefix = _objects.split(path.removesuffix("/"))
+        bucket, _ = _objects.split(path.removesuffix("/"))
         prefix = path[len(bucket) + 1 :]
         query = {"prefix": prefix + options.starts_with, "delimiter": "/", "includeFoldersAsPrefixes": "true"}
         folders: set[str] = set()  # an emulator repeats them on every page
@@ -49,12 +49,13 @@ class Lister:
     def tree(self, path: str) -> Iterator[Stat]:
         bucket, _ = _objects.split(path.removesuffix("/"))
         prefix = path[len(bucket) + 1 :]
-        layout = self._client.context.submit(partial(self.is_hierarchical, bucket, prefix))
+        layout = self._client.context.submit(partial(self._ask_layout, bucket, prefix))
         markers: set[str] = set()
         for files, _ in self._pages(bucket, {"prefix": prefix}, _PAGE):
             markers.update(file.path for file in files if file.path.endswith("/"))
             yield from files
-        if layout.result():
+        # Kept only now: had the listing failed, a missing bucket or a failed login would have passed for a flat one.
+        if self._hierarchical.setdefault(bucket, layout.result()):
             url = f"{_objects.bucket_url(bucket)}/folders"
             for page in self._documents(bucket, url, {"prefix": prefix, "pageSize": str(_PAGE)}):
                 folders = (f"{bucket}/{folder['name']}" for folder in page.get("items") or ())
@@ -63,18 +64,7 @@ class Lister:
     def is_hierarchical(self, bucket: str, prefix: str) -> bool:
         """Asked once for each bucket. It takes only the right to list that prefix."""
         if bucket not in self._hierarchical:
-            url = f"{_objects.bucket_url(bucket)}/storageLayout"
-            try:
-                layout = self._client.context.retry(partial(self._client.call, "GET", url, {"prefix": prefix}))
-            except (
-                InvalidArgumentError,
-                NotFoundError,
-                PermissionDeniedError,
-                UnauthenticatedError,
-                UnimplementedError,
-            ):
-                layout = {}
-            self._hierarchical[bucket] = bool((layout.get("hierarchicalNamespace") or {}).get("enabled"))
+            self._hierarchical[bucket] = self._ask_layout(bucket, prefix)
         return self._hierarchical[bucket]
 
     def delete_folder(self, bucket: str, prefix: str) -> None:
@@ -84,12 +74,23 @@ class Lister:
             error = error_for(response.status, body)
             raise NotEmptyError("the folder is not empty") if isinstance(error, FailedPreconditionError) else error
 
+    def _ask_layout(self, bucket: str, prefix: str) -> bool:
+        """A server that does not know the call, or will not say, is taken to have flat buckets."""
+        if bucket in self._hierarchical:
+            return self._hierarchical[bucket]
+        url = f"{_objects.bucket_url(bucket)}/storageLayout"
+        try:
+            layout = self._client.context.retry(partial(self._client.call, "GET", url, {"prefix": prefix}))
+        except (InvalidArgumentError, NotFoundError, PermissionDeniedError, UnauthenticatedError, UnimplementedError):
+            return False
+        return bool((layout.get("hierarchicalNamespace") or {}).get("enabled"))
+
     def _has_folder(self, bucket: str, prefix: str) -> bool:
         if not self.is_hierarchical(bucket, prefix):
             return False
         try:
             self._client.context.retry(partial(self._client.call, "GET", _folder_url(bucket, prefix), {}))
-        except NotFoundError:
+        except (InvalidArgumentError, NotFoundError):  # a folder's name has tighter limits than an object's
             return False
         return True
 

@@ -7,6 +7,7 @@ sessions, which are credentials.
 from __future__ import annotations
 
 import base64
+import encodings.idna  # noqa: F401 - else the first connection imports it, which a fork could interrupt
 import http.client
 import os
 import select
@@ -14,10 +15,12 @@ import ssl
 import threading
 import time
 import urllib.request
+import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import certifi
 
@@ -87,20 +90,18 @@ class Origin:
         self._timeout = timeout
         self._tls: ssl.SSLContext | None = None
         self._tls_lock = threading.Lock()
-        proxies = urllib.request.getproxies()
-        direct = direct or bool(urllib.request.proxy_bypass(parts.netloc))
-        proxy = None if direct else proxies.get(parts.scheme) or proxies.get("all")
-        self._proxy = urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+        self._proxy = None if direct else _proxy_for(parts)
         self._proxy_headers = {}
-        if self._proxy is not None and self._proxy.scheme != "http":
-            raise InvalidArgumentError(f"the proxy for {self.name} is {self._proxy.scheme}://; only http:// ones work")
         if self._proxy is not None and self._proxy.username is not None:
             login = f"{unquote(self._proxy.username)}:{unquote(self._proxy.password or '')}"
             self._proxy_headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        _origins.add(self)
 
-    def __del__(self) -> None:
-        for connection, _ in self._idle:
-            connection.close()
+    def drop_idle(self) -> None:
+        while self._idle:
+            self._idle.pop()[0].close()
+
+    __del__ = drop_idle
 
     def request(
         self,
@@ -124,10 +125,8 @@ class Origin:
             if body is not None:
                 connection.putheader("Content-Length", str(sum(map(len, body))))
             connection.endheaders()
-            for part in body or ():
-                # In slices, since the timeout bounds one whole `sendall` and not the silence within it.
-                for start in range(0, len(part), _PIECE // 4):
-                    connection.send(memoryview(part)[start : start + _PIECE // 4])
+            if body:
+                _send(connection, body)
             return Response(self, connection, connection.getresponse())
         except BaseException as error:
             connection.close()
@@ -188,6 +187,49 @@ class Origin:
             if self._tls is None:
                 self._tls = _trust()
             return self._tls
+
+
+_origins: weakref.WeakSet[Origin] = weakref.WeakSet()
+
+
+def _after_fork_in_child() -> None:
+    """A listing begun before the fork still has its parent's driver. On a shared connection they would swap replies."""
+    for origin in list(_origins):
+        origin.drop_idle()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)
+
+
+def _send(connection: http.client.HTTPConnection, body: Body) -> None:
+    # A server may refuse a large body and hang up before its end. The refusal is still there to be read.
+    with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+        for part in body:
+            # In slices, since the timeout bounds one whole `sendall` and not the silence within it.
+            for start in range(0, len(part), _PIECE // 4):
+                connection.send(memoryview(part)[start : start + _PIECE // 4])
+
+
+def _proxy_for(url: SplitResult) -> SplitResult | None:
+    """From the environment alone: asking macOS for its own settings crashes a forked child."""
+    proxies = urllib.request.getproxies_environment()
+    kind = url.scheme if url.scheme in proxies else "all"
+    if kind not in proxies or urllib.request.proxy_bypass_environment(url.netloc, proxies):  # type: ignore[attr-defined]
+        return None
+    with suppress(ValueError):
+        proxy = urlsplit(proxies[kind] if "://" in proxies[kind] else f"http://{proxies[kind]}")
+        if (
+            proxy.scheme == "http"
+            and proxy.hostname
+            and proxy.port != 0
+            and proxies[kind].count("@") == proxy.netloc.count("@")
+        ):
+            return proxy
+    raise InvalidArgumentError(  # without the value, which may hold a password
+        f"{kind.upper()}_PROXY cannot be used. Write it as http://host:port or http://user:password@host:port, "
+        f"with the login percent-encoded, or put {url.hostname} in NO_PROXY"
+    )
 
 
 def _has_input(connection: http.client.HTTPConnection) -> bool:

@@ -4,6 +4,9 @@ import uuid
 
 import pytest
 
+import tffs
+from tffs_ram import RamDriver
+
 
 @pytest.fixture(params=["disk", "ram", "gs"])
 def root(request):
@@ -24,3 +27,16 @@ def python(pytestconfig):
         return done
 
     return run
+
+
+class Plain(RamDriver):
+    """A store with no preconditions, which therefore cannot append."""
+
+    api_version = 1
+    supports_if_absent = supports_if_version = False
+
+
+@pytest.fixture
+def plain():
+    tffs.register("gfile-plain", Plain, replace=True)
+    return f"gfile-plain://{uuid.uuid4().hex}"

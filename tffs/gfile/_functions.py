@@ -138,7 +138,8 @@ def rmtree(path: Name) -> None:
 def copy(src: Name, dst: Name, overwrite: bool = False) -> None:
     """Copy a file to the name `dst`, where it appears whole or not at all."""
     source, target = resolved(src), resolved(dst)
-    if (old := _replaced(target, overwrite)) is not None and old.is_dir:
+    old, overwrite = _prepare(target, overwrite)
+    if old is not None and old.is_dir:
         raise _not_into(target)
     try:
         _api.copy(source, target, overwrite=overwrite)
@@ -151,7 +152,7 @@ def copy(src: Name, dst: Name, overwrite: bool = False) -> None:
 def rename(src: Name, dst: Name, overwrite: bool = False) -> None:
     """Move a file or a directory to the name `dst`. With `overwrite`, a directory may replace an empty one."""
     source, target = resolved(src), resolved(dst)
-    old = _replaced(target, overwrite)
+    old, overwrite = _prepare(target, overwrite)
     if old is not None and source.rstrip("/") != target.rstrip("/") and (moved := _look(source)) is not None:
         onto_directory = old.is_dir and not old.is_link
         if moved.is_link or not moved.is_dir:
@@ -190,20 +191,31 @@ def _holds(test: Callable[[str], bool], url: str) -> bool:
 
 
 def _look(url: str) -> Stat | None:
-    """What is there now. None leaves the verdict to the call that follows: an account may create and not look."""
+    """What is there now, and not what the cache remembers."""
+    if not is_local(url):
+        _api.flush_caches(url)
     try:
-        if not is_local(url):
-            _api.flush_caches(url)
         return _api.stat(url)
-    except (NotFoundError, NotDirectoryError, PermissionDeniedError):
+    except (NotFoundError, NotDirectoryError):
         return None
 
 
-def _replaced(target: str, overwrite: bool) -> Stat | None:
-    old = _look(target)
+def _prepare(target: str, overwrite: bool) -> tuple[Stat | None, bool]:
+    """What a copy or a rename would replace, and the `overwrite` to pass on.
+
+    Where the store cannot refuse an existing name at the commit, this look is the only check, as it is in TensorFlow.
+    That goes for local disk too: the refusal there needs hard links, which a mounted bucket lacks.
+    """
+    enforced = not is_local(target) and _api.default._locate(target).store.driver.supports_if_absent
+    try:
+        old = _look(target)
+    except PermissionDeniedError:  # an account may be allowed to create and not to look
+        if not (overwrite or enforced):
+            raise
+        old = None
     if old is not None and not overwrite:
         raise AlreadyExistsError("it exists already. Choose another name, or pass overwrite=True", target)
-    return old
+    return old, overwrite or not enforced
 
 
 def _not_into(target: str) -> IsDirectoryError:

@@ -16,10 +16,7 @@ _FILE_URI = re.compile(r"file:(//(localhost)?)?(?=/)", re.IGNORECASE)
 
 def spelled(path: Name) -> str:
     """The path as the caller wrote it, which is how results start."""
-    text = os.fsdecode(path) if isinstance(path, bytes) else _uri.text(path)
-    if hasattr(path, "__tffs_url__") and _FILE_URI.match(text):
-        return _uri.split(text)[1]  # tffs wrote this URI, so it is percent-encoded
-    return text
+    return os.fsdecode(path) if isinstance(path, bytes) else _uri.text(path)
 
 
 def resolved(path: Name) -> str:

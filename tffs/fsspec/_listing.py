@@ -1,0 +1,192 @@
+"""Listing, finding and matching. A directory that cannot be listed raises, where fsspec would leave it out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from glob import has_magic
+from typing import Any
+
+from tffs import _directories, _tree
+from tffs._mounts import Location
+from tffs._uri import PathArg
+from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError
+from tffs.fsspec._base import Base, Info, describe, directory, is_directory
+from tffs.plugin import Stat
+
+Paths = PathArg | Iterable[PathArg]
+
+
+class Listing(Base):
+    def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
+        at = self._at(path)
+        try:
+            stats = [stat for stat in _directories.children(at) if stat.path.startswith(at.prefix + prefix)]
+        except NotDirectoryError:
+            stats = [_directories.stat(at)]
+        stats.sort(key=lambda stat: stat.path)
+        return [describe(stat) for stat in stats] if detail else list(dict.fromkeys(stat.path for stat in stats))
+
+    def walk(
+        self,
+        path: PathArg,
+        maxdepth: int | None = None,
+        topdown: bool = True,
+        on_error: str | Callable[[OSError], object] = "omit",
+        *,
+        detail: bool = False,
+        **kwargs: Any,
+    ) -> Iterator[tuple[str, Any, Any]]:
+        """As fsspec's, except that "omit" passes over nothing but a top that is missing."""
+        at, above = self._at(path), list[tuple[str, Any, Any]]()
+        with suppress(*(NotFoundError, NotDirectoryError) if on_error == "omit" else ()):
+            for listing in _descend(at, maxdepth, onerror=on_error if callable(on_error) else None):
+                start = len(listing.prefix)
+                dirs, files = (
+                    {stat.path[start:]: describe(stat) for stat in stats if stat.path[start:]}
+                    for stats in (listing.dirs, listing.files)
+                )
+                top = listing.prefix[:-1] or listing.prefix
+                triple = (top, dirs, files) if detail else (top, list(dirs), list(files))
+                if topdown:
+                    yield triple
+                    kept = {"", *triple[1]}
+                    listing.dirs = [stat for stat in listing.dirs if stat.path[start:] in kept]
+                else:
+                    while len(above) > listing.depth:
+                        yield above.pop()
+                    above.append(triple)
+        yield from reversed(above)
+
+    def find(
+        self,
+        path: PathArg,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        detail: bool = False,
+        *,
+        prefix: str = "",
+        follow_links: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        at = self._at(path)
+        try:
+            stats = list(_below(at, maxdepth, follow_links))
+        except NotDirectoryError:
+            stats = [_directories.stat(at)] if _directories.isfile(at) else []
+        except NotFoundError:
+            if at.store.flat:
+                _directories.has_directory(at.store, at.prefix)  # raises if it is the bucket that is missing
+            stats = []
+        found: dict[str, Info] = {}
+        for stat in stats:
+            if prefix and not stat.path.startswith(at.prefix + prefix):
+                continue
+            info = describe(stat)
+            if not is_directory(info):
+                found[stat.path] = info
+            if withdirs:
+                _add_directories(found, at.prefix, f"{stat.path}/" if stat.is_dir else stat.path)
+        return dict(sorted(found.items())) if detail else sorted(found)
+
+    def glob(self, path: PathArg, maxdepth: int | None = None, **kwargs: Any) -> Any:
+        at = self._at(path)
+        if kwargs or maxdepth is not None or "**" in at.path:
+            return super().glob(at.path, maxdepth, **kwargs)
+        # Without `**` the two dialects agree, and tffs lists only what can match.
+        return sorted({self._strip_protocol(url) for url in self._core.glob(at.url)}) if at.path else []
+
+    def du(
+        self, path: PathArg, total: bool = True, maxdepth: int | None = None, withdirs: bool = False, **kwargs: Any
+    ) -> Any:
+        found = self.find(path, maxdepth, withdirs, detail=True)
+        sizes = {name: info.get("stored_size", 0) for name, info in found.items()}
+        return sum(sizes.values()) if total else sizes
+
+    def sizes(self, paths: Iterable[PathArg], **kwargs: Any) -> list[int | None]:
+        return list(self._at("").store.map(self.size, paths, _tree.LISTINGS_AHEAD))
+
+    def _is_pattern(self, path: str) -> bool:
+        """`a[1].txt` is a name if something has it. As a pattern it would miss that file, and match another."""
+        return has_magic(path) and ("*" in path or not self.exists(path))
+
+    def _expand(
+        self, paths: Paths, recursive: bool, maxdepth: int | None, *, follow_links: bool = False
+    ) -> dict[str, Info | None]:
+        """fsspec's `expand_path` with what the listings told of each name, so that nothing needs to be asked again."""
+        _check_depth(maxdepth)
+
+        def expand(path: str) -> dict[str, Info | None]:
+            found: dict[str, Info | None]
+            if not self._is_pattern(path):
+                found = below(path, maxdepth) if recursive else {}
+                return found or {path: None}
+            found = self.glob(path, maxdepth, detail=True, follow_links=follow_links)
+            if recursive and maxdepth != 1:
+                matched = [name for name in found if is_directory(found[name])]
+                tops = [f"{name}/" for name in (topmost(matched) if maxdepth is None else matched)]
+                deeper = None if maxdepth is None else maxdepth - 1
+                for more in store.map(lambda top: below(top, deeper), tops, _tree.LISTINGS_AHEAD):
+                    found |= more
+            return found
+
+        def below(top: str, depth: int | None) -> dict[str, Any]:
+            return dict(self.find(top, depth, withdirs=True, detail=True, follow_links=follow_links))
+
+        store, spelled = self._at("").store, [self._spelled(path) for path in as_list(paths)]
+        parallel = len(spelled) > 1 and (recursive or any(map(has_magic, spelled)))
+        parts = store.map(expand, spelled, _tree.LISTINGS_AHEAD) if parallel else map(expand, spelled)
+        found = {name: info for part in parts for name, info in part.items()}
+        if spelled and not found:
+            raise NotFoundError("nothing matches this pattern", self._url(spelled[0]))
+        return found
+
+
+def is_single(paths: Paths) -> bool:
+    return not isinstance(paths, Iterable) or isinstance(paths, str) or hasattr(paths, "__fspath__")
+
+
+def as_list(paths: Any) -> list[PathArg]:
+    return [paths] if is_single(paths) else list(paths)
+
+
+def topmost(directories: Iterable[str]) -> Iterator[str]:
+    """Those that are not inside one of the others."""
+    last = None
+    for prefix in sorted(f"{name}/" for name in directories):
+        if last is None or not prefix.startswith(last):
+            last = prefix
+            yield prefix[:-1]
+
+
+def _check_depth(maxdepth: int | None) -> None:
+    if maxdepth is not None and maxdepth < 1:
+        raise InvalidArgumentError(f"maxdepth is {maxdepth}; it must be at least 1")
+
+
+def _descend(
+    at: Location, maxdepth: int | None, *, follow_links: bool = False, onerror: _tree.OnError | None = None
+) -> Iterator[_tree.Listing]:
+    _check_depth(maxdepth)
+    for listing in _tree.descend(at, follow_links=follow_links, onerror=onerror):
+        yield listing
+        if listing.depth + 1 == maxdepth:
+            listing.dirs = []
+
+
+def _below(at: Location, maxdepth: int | None, follow_links: bool) -> Iterator[Stat]:
+    if maxdepth is None:
+        yield from _tree.entries(at, follow_links=follow_links)
+        return
+    for listing in _descend(at, maxdepth, follow_links=follow_links):
+        yield from (Stat(path=listing.prefix), *listing.dirs, *listing.files)
+
+
+def _add_directories(found: dict[str, Info], top: str, path: str) -> None:
+    """Add each directory from `top` down to `path`. A file of the same name goes first."""
+    while (end := path.rfind("/")) >= max(1, len(top) - 1):
+        path = path[:end]
+        if not path.endswith("/"):
+            if is_directory(found.get(path)):
+                return
+            found.setdefault(path, directory(path))

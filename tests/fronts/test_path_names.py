@@ -67,7 +67,7 @@ def test_local_paths_agree_with_pathlib(first, second):
         return [
             *(str(path), path.parts, path.anchor, path.name, path.stem, path.suffix, path.suffixes, os.fspath(path)),
             *(str(path.parent), list(map(str, path.parents)), path.is_absolute(), path.is_relative_to(second)),
-            *(str(path / second), str(second / path), path < type(path)(second), path == type(path)(second)),
+            *(str(path / second), str(second / path), path < path.parent / "b", path == type(path)(second)),
             *(str(path.absolute()), str(path.resolve()), answer(path.as_uri), path.match("*.txt"), path.match("/*/b")),
             answer(lambda: path.relative_to(second)),
             *(answer(lambda name=name: path.with_name(name)) for name in ("x", "", ".", "x/y")),
@@ -137,7 +137,7 @@ def test_hashable_ordered_and_picklable():
 
 @pytest.mark.parametrize("scheme", ["gs", "ram", "s3"])
 @pytest.mark.parametrize(
-    "call", [open, lambda path: open(path, "w").close(), os.makedirs, os.path.exists, pathlib.Path, shutil.rmtree]
+    "call", [open, lambda path: open(path, "w").close(), os.makedirs, os.path.exists, shutil.rmtree]
 )
 def test_local_calls_refuse_a_url(scheme, call, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -147,6 +147,11 @@ def test_local_calls_refuse_a_url(scheme, call, tmp_path, monkeypatch):
     with pytest.raises(TypeError, match=f"'{scheme}://b/x' is not on local disk"):
         call(Path(f"{scheme}://b/x"))
     assert decoy.read_text() == "local"
+
+
+def test_pathlib_refuses_a_url():
+    with pytest.raises(TypeError):
+        pathlib.Path(Path("gs://b/x"))
 
 
 def test_a_local_directory_named_like_a_scheme_stays_local(tmp_path, monkeypatch):

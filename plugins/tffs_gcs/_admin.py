@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import os
 from datetime import timedelta
@@ -23,7 +22,7 @@ def sign(client: Client, bucket: str, name: str, options: SignOptions) -> str:
         raise UnauthenticatedError(f"these credentials cannot sign a URL. {_NO_SIGNER}")
     from tffs_gcs._credentials import failure_of  # loaded, since there is an identity
 
-    storage = importlib.import_module("google.cloud.storage")
+    storage = client.context.import_module("google.cloud.storage")
     try:
         # The library sends nothing itself, so it needs no login of its own.
         blob = storage.Client.create_anonymous_client().bucket(bucket).blob(name)

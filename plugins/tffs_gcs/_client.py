@@ -135,7 +135,11 @@ def error_for(status: int, body: bytes, options: CreateOptions | None = None) ->
         )
     if status == 400 and options is not None and "crc32c" in lower:
         return errors.DataLossError(f"the bytes were damaged on their way, and nothing was stored. {message}")
-    kinds = {400: InvalidArgumentError, 409: errors.FailedPreconditionError, 501: errors.UnimplementedError}
+    kinds: dict[int, type[OpError]] = {
+        400: InvalidArgumentError,
+        409: errors.FailedPreconditionError,
+        501: errors.UnimplementedError,
+    }
     return kinds.get(status, errors.UnknownError)(message)
 
 

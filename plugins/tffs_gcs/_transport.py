@@ -24,7 +24,14 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import certifi
 
-from tffs.errors import FailedPreconditionError, InvalidArgumentError, OpError, UnavailableError, UnreachableError
+from tffs.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OpError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnreachableError,
+)
 
 Body = Sequence[bytes | memoryview]
 
@@ -133,6 +140,8 @@ class Origin:
             if not isinstance(error, _FAILURES):
                 raise
             failure = self.broken(error)
+            if str(error).startswith("Invalid header value b'Bearer"):
+                failure = UnauthenticatedError("the access token holds a line break; strip it")
         raise failure  # out here, so that not even its context holds what a ValueError quotes of a header
 
     def take_back(self, connection: http.client.HTTPConnection) -> None:

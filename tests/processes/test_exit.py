@@ -16,15 +16,24 @@ tffs.configure(timeout=3600, retry_deadline=3600, block_size=4096, chunk_size={C
 url = sys.argv[1]
 """
 
+
+class Swallow(Gate):
+    """Holds a request until the test ends, and then drops it, since its bucket is going away."""
+
+    def before(self, call, connection):
+        super().before(call, connection)
+        connection.reset()
+
+
 STALLED = {
     "read": ("tffs.read_bytes(url + 'd/old')", "download", lambda: Stall(after=100)),
-    "read_many": ("list(tffs.read_many([url + 'd/old'] * 20))", "download", Gate),
-    "stat": ("tffs.stat(url + 'd/old')", "metadata", Gate),
-    "upload": (f"with tffs.open(url + 'd/old', 'wb') as file: file.write(bytes({4 * CHUNK}))", "chunk", Gate),
-    "small upload": ("tffs.write_bytes(url + 'd/old', b'new')", "upload", Gate),
-    "append": ("with tffs.open(url + 'd/old', 'ab') as file: file.write(b'new')", "compose", Gate),
-    "rename": ("tffs.rename(url + 'd', url + 'e')", "move", Gate),
-    "copytree": ("tffs.copytree(url + 'd', 'ram://copy')", "download", Gate),
+    "read_many": ("list(tffs.read_many([url + 'd/old'] * 20))", "download", Swallow),
+    "stat": ("tffs.stat(url + 'd/old')", "metadata", Swallow),
+    "upload": (f"with tffs.open(url + 'd/old', 'wb') as file: file.write(bytes({4 * CHUNK}))", "chunk", Swallow),
+    "small upload": ("tffs.write_bytes(url + 'd/old', b'new')", "upload", Swallow),
+    "append": ("with tffs.open(url + 'd/old', 'ab') as file: file.write(b'new')", "compose", Swallow),
+    "rename": ("tffs.rename(url + 'd', url + 'e')", "move", Swallow),
+    "copytree": ("tffs.copytree(url + 'd', 'ram://copy')", "download", Swallow),
 }
 
 
@@ -33,7 +42,7 @@ def test_ctrl_c_ends_a_stalled_call(server, call):
     statement, kind, fault = STALLED[call]
     old = server.put_random("d/old", 100_000)
     held = server.faults.add(fault(), kind=kind, times=None)
-    server.faults.add(Gate(), kind={"cancel", "delete", "batch"}, times=None)  # cleaning up stalls too
+    server.faults.add(Swallow(), kind={"cancel", "delete", "batch"}, times=None)  # cleaning up stalls too
 
     with started(PRELUDE + statement, server.url()) as process:
         held.wait()
@@ -53,7 +62,7 @@ except KeyboardInterrupt:
     print(tffs.read_text(url))
 """
     server.put("a", "text")
-    gate = server.faults.add(Gate(), kind="download")
+    gate = server.faults.add(Swallow(), kind="download")
 
     with started(PRELUDE + source, server.url("a")) as process:
         gate.wait()
@@ -75,8 +84,8 @@ input()
     server.put_many(["small", "held"], b"old")
     faults = [
         server.faults.add(Stall(after=100), kind="download", name="big", nth=2, times=None),
-        server.faults.add(Gate(), kind="download", name="held"),
-        server.faults.add(Gate(), kind={"chunk", "cancel"}, times=None),
+        server.faults.add(Swallow(), kind="download", name="held"),
+        server.faults.add(Swallow(), kind={"chunk", "cancel"}, times=None),
     ]
 
     with started(PRELUDE + source, server.url()) as process:
@@ -160,7 +169,7 @@ log.file = tffs.open(url + 'held', 'wb')
 log.file.write(bytes({CHUNK + 100_000}))
 input()
 """
-    gate = server.faults.add(Gate(), kind="chunk")
+    gate = server.faults.add(Swallow(), kind="chunk")
 
     with started(PRELUDE + source, server.url()) as process:
         gate.wait()

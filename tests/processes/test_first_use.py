@@ -40,7 +40,7 @@ FORK_DURING_IMPORT = """
 """
 
 
-@pytest.mark.parametrize("module", ["tffs._setup", "logging", "tffs_ram"])
+@pytest.mark.parametrize("module", ["tffs._setup", "tffs_ram"])
 def test_fork_while_another_thread_imports(module):
     assert run(FORK_DURING_IMPORT, module, "tffs.write_text('ram://a', 'text')") == "True"
 

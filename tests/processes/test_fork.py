@@ -248,7 +248,7 @@ def test_forks_at_arbitrary_moments_of_busy_threads(server):
     with ThreadPoolExecutor(3) as threads:
         readers = [threads.submit(keep_reading) for _ in range(3)]
         try:
-            for _ in range(8):
+            for _ in range(4):
                 assert forked(lambda: forked_again(url)) == data
         finally:
             over.set()

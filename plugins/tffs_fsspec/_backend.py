@@ -1,4 +1,4 @@
-"""Any fsspec filesystem as a flat store, through the calls that take one literal path and expand no glob."""
+"""Any fsspec filesystem, through the calls that take one literal path and expand no glob."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from tffs.errors import (
+    AlreadyExistsError,
     FileChangedError,
     InvalidArgumentError,
     IsDirectoryError,
@@ -22,15 +23,19 @@ from tffs.plugin import Context, ListOptions, ReadOptions, Stat
 from tffs_fsspec._details import as_version, file_stat, marker
 from tffs_fsspec._failures import Translator
 
+_REPLACED = "it was replaced while it was being read; open it again"
+
 
 class Backend:
-    """Each directory has a marker here: writing the marker makes the directory, and deleting it removes it.
+    """A store with directories, where a write makes its parents: there is no telling which filesystems need them.
 
     Attributes:
+        directories: as in `Driver`.
         exclusive: the store itself enforces fsspec's `mode="create"`.
         streams: a large file is better sent from disk than from memory.
     """
 
+    directories: ClassVar[bool] = True
     exclusive: ClassVar[bool] = False
     streams: ClassVar[bool] = True
 
@@ -43,18 +48,22 @@ class Backend:
         self._lock = threading.Lock()
 
     def stat(self, path: str) -> Stat:
-        with suppress(NotDirectoryError), self.using(path) as (fs, name):
+        with self.using(path) as (fs, name):
             info = fs.info(name)
-            if (info["type"] == "directory") == path.endswith("/"):
-                return marker(path) if path.endswith("/") else self.describe(path, info)
-        raise NotFoundError("no such file")
+            if info["type"] == "directory":
+                return Stat(path=path, is_dir=True)
+            if path.endswith("/"):
+                raise NotDirectoryError("it is a file, and this call needs a directory")
+            return self.describe(path, info)
 
     def read(self, path: str, options: ReadOptions) -> tuple[Stat, bytes]:
         """fsspec does not say which version it read, so the file must be the same before and after."""
         with self.using(path) as (fs, name):
             stat = as_version(self.stat(path), options.version)
             stop = min(options.stop, stat.size)
-            if options.start >= stop or options.version not in (None, stat.version):
+            if options.version not in (None, stat.version):
+                raise FileChangedError(_REPLACED)
+            if options.start >= stop:
                 return stat, b""
             try:
                 data = self.fetch(fs, name, stat, options.start, stop)
@@ -65,38 +74,35 @@ class Backend:
             return stat, data
 
     def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
-        if path.endswith("//"):
-            return  # fsspec would drop the slashes, and list the parent
-        try:
+        with self.using(path) as (fs, name):
             if path:
-                yield self.stat(path)
-            with self.using(path) as (fs, name):
-                infos = fs.ls(name, detail=True)
-        except NotFoundError:
-            return
+                Backend.stat(self, path)  # of a file, `ls` would give the file
+            infos = fs.ls(name, detail=True)
         for info in infos:
             child = info["name"].rstrip("/")
             base = child.rpartition("/")[2]
             if child.strip("/") == name.strip("/") or base in ("", ".", ".."):
                 continue
-            if info["type"] == "directory":
+            if not base.startswith(options.starts_with):
+                continue
+            if _is_link(info):
+                yield self._follow(path + base)
+            elif info["type"] == "directory":
                 yield Stat(path=path + base, is_dir=True)
-            elif base.startswith(options.starts_with):
-                link = bool(info.get("islink")) or info["type"] == "link"
-                if link or info.get("size") is None:
-                    yield self._follow(path + base, link)
-                else:
-                    yield self.describe(path + base, info)
+            elif info.get("size") is None:
+                yield self.stat(path + base)
+            else:
+                yield self.describe(path + base, info)
+
+    def lstat(self, path: str) -> Stat:
+        return self._follow(path) if self._is_link(path) else self.stat(path)
 
     def put(self, path: str, content: bytes | str, size: int, *, if_absent: bool) -> Stat:
         """Publish these bytes, or the local file of this name."""
         with self.using(path) as (fs, name):
-            if path.endswith("/"):
-                fs.makedirs(name, exist_ok=True)
-                return marker(path)
             with suppress(NotFoundError):
-                self.stat(f"{path}/")
-                raise IsDirectoryError("it is a directory, and in this store a file cannot share its name")
+                if Backend.stat(self, path).is_dir:
+                    raise IsDirectoryError("it is a directory, and in this store a file cannot share its name")
             self.make_parent(fs, name)
             if isinstance(content, str):
                 fs.put_file(content, name)
@@ -106,13 +112,21 @@ class Backend:
 
     def delete(self, path: str) -> None:
         with self.using(path) as (fs, name):
-            self.stat(path)
-            if not path.endswith("/"):
-                fs.rm_file(name)
-            elif any(entry.path != path for entry in self.list(path, ListOptions())):
-                raise NotEmptyError("the directory is not empty")
-            else:
-                fs.rmdir(name)
+            self.lstat(path)
+            fs.rm_file(name)
+
+    def mkdir(self, path: str) -> None:
+        with self.using(path) as (fs, name):
+            with suppress(NotFoundError):
+                self.stat(path.rstrip("/") or path)
+                raise AlreadyExistsError("it exists already")
+            fs.makedirs(name, exist_ok=True)
+
+    def rmdir(self, path: str) -> None:
+        with self.using(path) as (fs, name):
+            if any(self.list(f"{path.rstrip('/')}/", ListOptions())):  # some filesystems would take it all
+                raise NotEmptyError("the directory is not empty; rmtree removes it with what it holds")
+            fs.rmdir(name)
 
     def check_name(self, path: str) -> None:
         if {"", ".", ".."} & set(path.strip("/").split("/")) or path.endswith("//"):
@@ -171,27 +185,38 @@ class Backend:
                 self._instances[key] = fs, nullcontext() if fs.async_impl else threading.RLock()
             return self._instances[key]
 
-    def _follow(self, path: str, link: bool) -> Stat:
+    def _is_link(self, path: str) -> bool:
+        with suppress(NotFoundError, NotDirectoryError), self.using(path) as (fs, name):
+            return not path.endswith("/") and _is_link(fs.info(name))
+        return False
+
+    def _follow(self, path: str) -> Stat:
         with suppress(NotFoundError):
-            return replace(self.stat(path), is_link=link)
-        with suppress(NotFoundError):
-            self.stat(f"{path}/")
-            return Stat(path=path, is_dir=True, is_link=link)
-        return Stat(path=path, version="nowhere", is_link=link)
+            return replace(self.stat(path), is_link=True)
+        return Stat(path=path, version="nowhere", is_link=True)
 
     def _require_unchanged(self, stat: Stat, options: ReadOptions) -> None:
         if as_version(self.stat(stat.path), stat.version).version != stat.version:
             kind = UnavailableError if options.version is None else FileChangedError
-            raise kind("it was replaced while it was being read; open it again")
+            raise kind(_REPLACED)
 
 
-class Memory(Backend):
-    """`memory://`, where only `pipe_file` publishes in one step, and each write makes a new file."""
+class Flat(Backend):
+    """A store where a directory is a prefix or a marker, and nothing is a link."""
 
-    streams = False
+    directories = False
 
-    def describe(self, path: str, info: Mapping[str, Any]) -> Stat:
-        return file_stat(path, {**info, "mtime": info.get("created")})
+    def stat(self, path: str) -> Stat:
+        if path.endswith("/"):
+            if any(entry == marker(path) for entry in self.list(path, ListOptions(limit=2))):
+                return marker(path)
+        elif not (stat := super().stat(path)).is_dir:
+            return stat
+        raise NotFoundError("no such file")
 
-    def make_parent(self, fs: Any, name: str) -> None:
-        """It needs none, and one that was made would outlast its files."""
+    def lstat(self, path: str) -> Stat:
+        return self.stat(path)
+
+
+def _is_link(info: Mapping[str, Any]) -> bool:
+    return bool(info.get("islink")) or info["type"] == "link"

@@ -11,23 +11,20 @@ from typing import Any
 
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
 from tffs.plugin import Context, ListOptions, Stat
-from tffs_fsspec._backend import Backend
+from tffs_fsspec._backend import Flat
 from tffs_fsspec._details import marker
 
 
-class _Bucket(Backend):
+class _Bucket(Flat):
     exclusive = True
 
     def stat(self, path: str) -> Stat:
         bucket, _, key = path.partition("/")
         if not bucket and key:
             raise InvalidArgumentError("the bucket's name must follow '://' at once")
-        if key.endswith("/"):
-            if any(entry == marker(path) for entry in self.list(path, ListOptions(limit=2))):
-                return marker(path)
-        elif key:
-            return super().stat(path)
-        raise NotFoundError("no such file")
+        if not key:
+            raise NotFoundError("no such file")
+        return super().stat(path)
 
     def put(self, path: str, content: bytes | str, size: int, *, if_absent: bool) -> Stat:
         mode = "create" if if_absent else "overwrite"

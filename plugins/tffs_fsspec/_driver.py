@@ -10,10 +10,11 @@ from typing import Any
 
 from tffs.errors import ResourceExhaustedError
 from tffs.plugin import Context, CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, Stat
-from tffs_fsspec._backend import Backend, Memory
+from tffs_fsspec._backend import Backend
 from tffs_fsspec._buckets import S3, Gcsfs
 from tffs_fsspec._http import Http
 from tffs_fsspec._lookup import comes_from, filesystem_class
+from tffs_fsspec._memory import Memory
 
 _BACKENDS: dict[str, type[Backend]] = {
     "s3fs": S3,
@@ -35,6 +36,7 @@ class FsspecDriver(Driver):
         backend = next((backend for module, backend in _BACKENDS.items() if comes_from(kind, module)), Backend)
         self._backend = backend(kind, context, settings)
         self.supports_if_absent = backend.exclusive
+        self.directories = backend.directories
 
     def stat(self, path: str) -> Stat:
         with self._backend.translated(path):
@@ -53,9 +55,19 @@ class FsspecDriver(Driver):
     def delete(self, path: str, options: DeleteOptions) -> None:
         self._backend.delete(path)
 
+    def mkdir(self, path: str) -> None:
+        self._backend.mkdir(path)
+
+    def rmdir(self, path: str) -> None:
+        self._backend.rmdir(path)
+
     def check_name(self, path: str) -> None:
         with self._backend.translated(path):
             self._backend.check_name(path)
+
+    def lstat(self, path: str) -> Stat:
+        with self._backend.translated(path):
+            return self._backend.lstat(path)
 
     def resolve(self, path: str) -> str:
         return self._backend.resolve(path)

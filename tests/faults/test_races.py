@@ -131,15 +131,18 @@ def test_a_counter_guarded_by_if_version_loses_no_update(root):
 
 
 def test_a_read_during_a_commit_does_not_outlive_it_in_the_cache(server):
+    configure(stat_ttl=3600)
     server.put("f", b"old")
     gate = server.faults.add(Gate, kind="upload")
 
     def work(thread):
         if thread:
-            return write(server.url("f"), b"new")
+            return write(server.url("f"), b"newer")
         gate.wait()
+        assert tffs.stat(server.url("f")).size == 3
         assert tffs.read_bytes(server.url("f")) == b"old"
         return gate.release()
 
     together(work, 2)
-    assert tffs.read_bytes(server.url("f")) == b"new"
+    assert tffs.stat(server.url("f")).size == 5
+    assert tffs.read_bytes(server.url("f")) == b"newer"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from types import FrameType, TracebackType
 from typing import IO, TYPE_CHECKING, Any
@@ -63,7 +62,7 @@ class WriteFile(io.BufferedIOBase):
         self._file = self._stream = file
         self._earlier = sys.exception()
         if compress is not None:
-            self._stream = compress(_Unclosable(file))  # type: ignore[arg-type]
+            self._stream = compress(_Compressed(file))  # type: ignore[arg-type]
 
     def writable(self) -> bool:
         return True
@@ -101,8 +100,7 @@ class WriteFile(io.BufferedIOBase):
         """Close the file and publish nothing."""
         super().close()
         getattr(self._file, "abort", self._file.close)()  # a local file that is appended to is the built-in's own
-        with suppress(ValueError):  # a compressor writes its end, which has nowhere to go
-            self._stream.close()
+        self._stream.close()
 
     abort = discard
 
@@ -147,19 +145,22 @@ class TextWriteFile(io.TextIOWrapper):
         """Not `close`, which would commit."""
 
 
-class _Unclosable(io.BufferedIOBase):
-    """Some compressors close the file below them and some do not."""
+class _Compressed(io.BufferedIOBase):
+    """What a compressor writes to. Some would close the file below, and all write their end even after an abort."""
 
     mode = "wb"
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
+        self._position = file.tell()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: ReadableBuffer) -> int:
-        return self._file.write(data)
+        count = memoryview(data).nbytes if self._file.closed else self._file.write(data)
+        self._position += count
+        return count
 
     def tell(self) -> int:
-        return self._file.tell()
+        return self._position

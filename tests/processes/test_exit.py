@@ -164,9 +164,9 @@ class Log:
         except OSError as error:
             print(type(error).__name__)
 
-log = Log()
-log.file = tffs.open(url + 'held', 'wb')
-log.file.write(bytes({CHUNK + 100_000}))
+sys.ps1 = Log()  # dropped at shutdown for certain, unlike a global
+sys.ps1.file = tffs.open(url + 'held', 'wb')
+sys.ps1.file.write(bytes({CHUNK + 100_000}))
 input()
 """
     gate = server.faults.add(Swallow(), kind="chunk")

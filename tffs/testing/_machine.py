@@ -21,6 +21,7 @@ _SIZES = st.sampled_from([3, 0, 3, 1, 700, 700, CHUNK + 5])
 _OFFSETS = st.sampled_from([0, 1, 3, 699, CHUNK])
 _WRITES = ("write", "write_atomically", "create", "append", "abort")
 _SINGLE_STEPS = (*_WRITES, "copy", "remove", "mkdir", "rmdir")
+_PHASES = (Phase.generate, Phase.shrink)
 _START = ("a/x", "a/y", "ab")
 
 
@@ -138,7 +139,7 @@ def run(machine: Callable[[], StoreMachine], *, examples: int = 10, steps: int =
         derandomize=True,
         database=None,
         deadline=None,
-        phases=[Phase.generate, Phase.shrink],
+        phases=_PHASES,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )

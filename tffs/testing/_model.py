@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Callable, Iterator
 
 from tffs.errors import (
@@ -181,6 +182,10 @@ class Calls:
         start = len(self._kit.path(""))
         found = self._fs.walk(self._url(name))
         return sorted(f"{self._fs._locate(top).path[start:]}/{file}" for top, _, files in found for file in files)
+
+    def glob(self, pattern: str) -> list[str]:
+        found = self._fs.glob(self._kit.at.to(glob.escape(self._kit.path("")) + pattern).url)
+        return [url.removeprefix(self._url("")) for url in found]
 
     def write(self, name: str, data: bytes) -> None:
         self._write(name, "wb", data)

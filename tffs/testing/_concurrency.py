@@ -1,0 +1,175 @@
+"""Threads and forked processes."""
+
+from __future__ import annotations
+
+import multiprocessing
+import pickle
+import threading
+import traceback
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import pytest
+
+from tffs.errors import AlreadyExistsError, FileChangedError, UnimplementedError
+from tffs.plugin import CreateOptions
+from tffs.testing._kit import CHUNK, Kit, noise, same_bytes
+from tffs.testing._rules import rule
+
+_T = TypeVar("_T")
+
+_THREADS = 6
+_PATIENCE = 60  # seconds after which a child has hung
+
+
+def _together(work: Callable[[int], _T], count: int = _THREADS) -> list[_T]:
+    """Call `work` with each number, on threads that start at one moment."""
+    barrier = threading.Barrier(count)
+
+    def start(index: int) -> _T:
+        barrier.wait()
+        return work(index)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(start, range(count)))
+
+
+def _in_forked_child(work: Callable[[], None]) -> None:
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("this system cannot fork")
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def report() -> None:
+        try:
+            work()
+        except BaseException:
+            sender.send(traceback.format_exc())
+        else:
+            sender.send("")
+
+    child = context.Process(target=report)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking beside threads
+        child.start()
+    sender.close()
+    try:
+        failure = receiver.recv() if receiver.poll(_PATIENCE) else "it hung, as on a lock that it inherited"
+        child.join(0 if failure else _PATIENCE)
+    except EOFError:
+        failure = "it died"
+    finally:
+        child.kill()
+        child.join()
+        receiver.close()
+    assert not failure, f"in the forked child: {failure}"
+
+
+class ConcurrencyRules:
+    @rule
+    def test_threads_read_at_once(self, kit: Kit) -> None:
+        """The driver is called from many threads at once, and each gets its own bytes."""
+        data = noise(CHUNK)
+        kit.put("d/file", data)
+
+        def read(index: int) -> None:
+            for start in range(index * 1000, len(data), len(data) // 3):
+                same_bytes(kit.read("d/file", start, start + 50_000)[1], data[start : start + 50_000])
+            assert [kit.stat("d/file").size] == [entry.size for entry in kit.list("d/")] == [len(data)]
+
+        _together(read)
+
+    @rule
+    def test_threads_write_at_once(self, kit: Kit) -> None:
+        """Threads that write at once lose nothing, and of one file a reader only ever gets one write, whole."""
+        kit.require_writable()
+        contents = [noise(20_000 + index, index) for index in range(_THREADS)]
+        kit.write("shared", contents[0])
+
+        def write(index: int) -> None:
+            for name in (f"own{index}", "shared"):
+                kit.write(name, contents[index])
+            with suppress(FileChangedError):
+                stat, body = kit.read("shared")
+                assert (stat.size, contents.count(body)) == (len(body), 1)
+
+        _together(write)
+        tree = kit.tree()
+        assert contents.count(tree.pop("shared")) == 1
+        assert tree == {f"own{index}": data for index, data in enumerate(contents)}
+
+    @rule
+    def test_upload_moves_between_threads(self, kit: Kit) -> None:
+        """An upload gets one call at a time, but each may come from another thread."""
+        kit.require_writable()
+        data = noise(CHUNK + 1)
+        upload = kit.call(kit.driver.create, kit.path("file"), CreateOptions())
+        for step in (partial(upload.write, data[:CHUNK]), partial(upload.write, data[CHUNK:]), upload.commit):
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(step).result()
+        same_bytes(kit.read("file")[1], data)
+
+    @pytest.mark.parametrize("precondition", ["if_absent", "if_version"])
+    @rule
+    def test_one_of_racing_commits_wins(self, kit: Kit, precondition: str) -> None:
+        """Checking a precondition and publishing are one step: of commits that race, exactly one goes through."""
+        kit.require_writable()
+        version = kit.write("file", b"old").version if precondition == "if_version" else None
+        if not getattr(kit.driver, f"supports_{precondition}"):
+            with pytest.raises(UnimplementedError, match="cannot guarantee"):
+                kit.open("file", "xb", atomic=True) if version is None else kit.open("file", "wb", if_version=version)
+            return
+        uploads = [
+            kit.begin("file", b"%d" % index, size=1, if_absent=version is None, if_version=version)
+            for index in range(_THREADS)
+        ]
+
+        def commit(index: int) -> bool:
+            with suppress(AlreadyExistsError, FileChangedError):
+                kit.commit(uploads[index])
+                return True
+            return False
+
+        won = _together(commit)
+        assert won.count(True) == 1
+        assert kit.tree() == {"file": b"%d" % won.index(True)}
+
+    @rule
+    def test_forked_child_reads_and_writes(self, kit: Kit) -> None:
+        """A forked child builds its own driver, and can use files that its parent opened to read. So can the parent."""
+        data = noise(5 * CHUNK)
+        kit.put("d/file", data)
+        with kit.open("d/file", "rb") as for_child, kit.open("d/file", "rb") as for_parent:
+            assert for_child.read(10) == for_parent.read(10) == data[:10]
+
+            def work() -> None:
+                same_bytes(for_child.read(), data[10:])
+                fs = pickle.loads(pickle.dumps(kit.fs))
+                assert fs.listdir(kit.url("d")) == ["file"]
+                if kit.writable:
+                    fs.write_bytes(kit.url("child"), b"bytes")
+                    assert fs.read_bytes(kit.url("child")) == b"bytes"
+
+            _in_forked_child(work)
+            same_bytes(for_parent.read(), data[10:])
+
+    @rule
+    def test_forked_child_leaves_a_writer_alone(self, kit: Kit) -> None:
+        """A child neither commits nor aborts an upload that its parent began."""
+        kit.require_writable()
+        data = noise(2 * CHUNK)
+        with kit.open("file", "wb", atomic=True) as file:
+            file.write(data[: CHUNK + 70_000])
+            file.flush()
+
+            def work() -> None:
+                with pytest.raises(OSError, match="fork"):
+                    file.close()
+
+            _in_forked_child(work)
+            assert kit.content("file") is None
+            file.write(data[CHUNK + 70_000 :])
+        same_bytes(kit.read("file")[1], data)

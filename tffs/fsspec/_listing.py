@@ -121,7 +121,7 @@ class Listing(Base):
             if not self._is_pattern(path):
                 found = below(path, maxdepth) if recursive else {}
                 return found or {path: None}
-            found = self.glob(path, maxdepth, detail=True, follow_links=follow_links)
+            found = dict(self.glob(path, maxdepth, detail=True, follow_links=follow_links))
             if recursive and maxdepth != 1:
                 matched = [name for name in found if is_directory(found[name])]
                 tops = [f"{name}/" for name in (topmost(matched) if maxdepth is None else matched)]

@@ -48,6 +48,10 @@ class Task(Generic[_T]):
         self.done = False
         self.pool: Pool | None = None  # once it is started
 
+    @property
+    def failed(self) -> bool:
+        return self._error is not None
+
     def run(self) -> None:
         """Run the call unless another thread has. An error waits for `result`; an interrupt is raised here too."""
         if not self._claim.acquire(blocking=False):

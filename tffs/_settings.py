@@ -19,7 +19,7 @@ class ProcessSettings:
     """What all filesystems of a process share."""
 
     cache_size: int = 256 * MIB
-    block_size: int = 128 * KIB
+    block_size: int = 64 * KIB
     stat_cache_entries: int = 16384
     workers: int = 128
 

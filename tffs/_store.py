@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import importlib
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,7 +25,18 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
-_OPTIONAL = ("create", "open", "mmap", "lstat", "list_tree", "delete_many", "copy", "rename", "compose")
+_OPTIONAL = (
+    "create",
+    "open",
+    "mmap",
+    "lstat",
+    "list_tree",
+    "list_siblings",
+    "delete_many",
+    "copy",
+    "rename",
+    "compose",
+)
 _EVERYTHING = ListOptions()
 _BY_CLASS: dict[type[OSError], type[OpError]] = {
     FileNotFoundError: errors.NotFoundError,
@@ -53,7 +64,9 @@ class _Context:
         self.timeout = store.settings.timeout
 
     def retry(self, call: Callable[[], _T]) -> _T:
-        return self._store.retry(None, call)
+        result = self._store.retry(None, call)
+        self._store.reached = True
+        return result
 
     def submit(self, call: Callable[[], _T]) -> Task[_T]:
         return self._store.process.pool.submit(call)
@@ -75,7 +88,8 @@ class Store:
         self.settings = resolve(StoreSettings, settings)
         self.offers = frozenset(operation for operation in _OPTIONAL if implements(driver, operation))
         self._plugin = name_of(driver)
-        self._reached = self.remote = False
+        self.remote = False
+        self.reached = False  # the store has answered at least once
         try:
             self.driver = driver(_Context(self), **{k: v for k, v in settings.items() if k not in STORE_NAMES})
         except Exception as error:
@@ -122,11 +136,9 @@ class Store:
         if self._counted and path is not None:
             self.process.counters.add("requests")
         try:
-            result = call(*args)
+            return call(*args)
         except Exception as error:
             raise self.translate(error, path)  # noqa: B904 - translate sets the cause
-        self._reached = True
-        return result
 
     def retry(self, path: str | None, call: Callable[..., _T], *args: Any) -> _T:
         """A call of the driver that is safe to repeat."""
@@ -142,7 +154,7 @@ class Store:
         if not self.remote:
             raise error
         backoff = backoff or Backoff(self.settings, self.process.counters, started)
-        backoff.pause(error, ever_reached=self._reached)
+        backoff.pause(error, ever_reached=self.reached)
         return backoff
 
     def map(self, call: Callable[[_T], _R], items: Iterable[_T], ahead: int) -> Iterator[_R]:
@@ -192,6 +204,7 @@ class Store:
         ):
             fault = f"gave the version {stat.version!r}, which is not a str"
         else:
+            self.reached = True
             return stat
         raise self.blame(fault, path)
 
@@ -206,6 +219,14 @@ class Store:
 
     def list_tree(self, prefix: str) -> Generator[Stat, None, None]:
         return self._listing(prefix, self.driver.list_tree)
+
+    def list_siblings(self, prefixes: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
+        ticket = self.process.changes.ticket()
+        found = self.retry(prefixes[0], lambda: dict(self.driver.list_siblings(prefixes)))
+        for prefix, stats in found.items():
+            for stat in stats:
+                self.process.stats.put(self, self.checked(stat, prefix, listed=True), ticket)
+        return found
 
     def _listing(self, prefix: str, call: Callable[..., Iterable[Stat]], *args: Any) -> Generator[Stat, None, None]:
         # A listing that breaks off starts again and skips what it gave, if a digest shows that part to be the same.

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
 from tffs import _directories, _uri
+from tffs._listings import Grouping, Listing, Pending, take
 from tffs._mounts import Location
-from tffs._pool import Task
 from tffs._store import Store
 from tffs.errors import NotDirectoryError, NotFoundError, OpError, UnimplementedError
 from tffs.plugin import Stat
@@ -16,17 +15,6 @@ from tffs.plugin import Stat
 LISTINGS_AHEAD = 64
 
 OnError = Callable[[OpError], object]
-
-
-@dataclass(slots=True)
-class Listing:
-    """One directory. The caller may take directories out of `dirs` before it asks for the next listing."""
-
-    prefix: str
-    files: list[Stat] = field(default_factory=list)
-    dirs: list[Stat] = field(default_factory=list)
-    marker: Stat | None = None
-    depth: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,32 +50,32 @@ def resolve(store: Store, path: str) -> str:
 def descend(at: Location, *, follow_links: bool, onerror: OnError | None = None) -> Generator[Listing, None, None]:
     """Each directory, parents first. Nothing under the top is listed before the top has been handed over."""
     store = at.store
-    stack: list[tuple[Task[Listing], Trail]] = [(Task(partial(_list_top, at)), Trail.at(store, at.prefix))]
-    started: set[Task[Listing]] = set()
+    stack = [(Pending(store, at.prefix, 0), Trail.at(store, at.prefix))]
+    grouping = Grouping(store)
     try:
         while stack:
-            if store.remote and len(stack) > 1:
-                for task, _ in reversed(stack[-LISTINGS_AHEAD:]):
-                    if task not in started:
-                        started.add(store.process.pool.start(task))
-            task, trail = stack.pop()
-            started.discard(task)
             try:
-                listing = task.result()
+                listing = take(store, [pending for pending, _ in stack[-LISTINGS_AHEAD:]])
+                if store.flat and not listing.depth and at.path and listing.empty:
+                    raise _directories.missing_directory(at)
             except OpError as error:
-                if trail.parent is not None and isinstance(error, NotFoundError | NotDirectoryError):
+                if stack.pop()[0].depth and isinstance(error, NotFoundError | NotDirectoryError):
                     continue  # removed since its parent was listed
                 if onerror is None:
                     raise
                 onerror(error)
                 continue
+            parent, trail = stack.pop()
             yield listing
-            for entry in reversed(listing.dirs):
-                if (follow_links or not entry.is_link) and (entered := trail.enter(store, entry)) is not None:
-                    stack.append((Task(partial(_list, store, f"{entry.path}/", listing.depth + 1)), entered))
+            entered = {
+                f"{entry.path}/": below
+                for entry in listing.dirs
+                if (follow_links or not entry.is_link) and (below := trail.enter(store, entry)) is not None
+            }
+            stack += [(each, entered[each.prefix]) for each in reversed(grouping.below(parent, list(entered)))]
     finally:
-        for task in started:
-            task.cancel()
+        for pending, _ in stack:
+            pending.cancel()
 
 
 def entries(at: Location, *, follow_links: bool, onerror: OnError | None = None) -> Iterator[Stat]:
@@ -140,20 +128,3 @@ def walk(
                 yield above.pop()
             above.append(triple)
     yield from reversed(above)
-
-
-def _list_top(at: Location) -> Listing:
-    listing = _list(at.store, at.prefix, 0)
-    if at.store.flat and at.path and not (listing.files or listing.dirs or listing.marker):
-        raise _directories.missing_directory(at)
-    return listing
-
-
-def _list(store: Store, prefix: str, depth: int) -> Listing:
-    listing = Listing(prefix, depth=depth)
-    for entry in store.list(prefix):
-        if _directories.is_marker(entry):
-            listing.marker = entry
-        else:
-            (listing.dirs if entry.is_dir else listing.files).append(entry)
-    return listing

@@ -304,6 +304,13 @@ class Driver:
         """
         raise UnimplementedError("this store cannot list a tree at once")
 
+    def list_siblings(self, paths: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
+        """What `list_tree` gives for each of several directories with one parent, from a single request.
+
+        Leave out a directory that the reply does not cover in full: the core lists it, which is also the default.
+        """
+        raise UnimplementedError("this store cannot list several directories at once")
+
     def delete_many(self, files: Sequence[Stat]) -> Sequence[OSError | None]:
         """Delete up to 100 files, each at its version, and give each one's error or None. The default is `delete`."""
         raise UnimplementedError("this store cannot delete in bulk")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -97,9 +97,11 @@ class GcsDriver(Driver):
             except BaseException:
                 response.close()
                 raise
-        body = response.read()
         if response.status != 416:
-            raise error_for(response.status, body)
+            raise error_for(response.status, response.read())
+        if "content-range" in response.headers:
+            response.read()
+        response.close()  # fake-gcs-server, which leaves that header out, hangs up without saying so
         stat = self._stat(path, pin)  # the range starts past the end, and this reply does not say of which version
         if stat.size > options.start:
             raise UnavailableError("the object grew while it was being opened")
@@ -110,6 +112,9 @@ class GcsDriver(Driver):
 
     def list_tree(self, path: str) -> Iterable[Stat]:
         return self._lister.tree(path)
+
+    def list_siblings(self, paths: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
+        return self._lister.siblings(paths)
 
     def create(self, path: str, options: CreateOptions) -> Upload:
         return (ResumableUpload if options.size is None else MultipartUpload)(self._client, path, options)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -60,6 +60,34 @@ class Lister:
             for page in self._documents(bucket, url, {"prefix": prefix, "pageSize": str(_PAGE)}):
                 folders = (f"{bucket}/{folder['name']}" for folder in page.get("items") or ())
                 yield from (Stat(path=folder) for folder in folders if folder not in markers)
+
+    def siblings(self, paths: Sequence[str]) -> dict[str, list[Stat]]:
+        """One page of the names from the first directory to the last."""
+        first, last = min(paths), max(paths)
+        bucket, _ = _objects.split(first)
+        start, parent = len(bucket) + 1, first[: first.rfind("/", 0, -1) + 1]
+        if self._hierarchical.get(bucket):
+            return {}  # only a listing of one directory shows its empty folders
+        layout = self._client.context.submit(partial(self._ask_layout, bucket, parent[start:]))
+        query = {
+            "prefix": parent[start:],
+            "startOffset": first[start:],
+            "endOffset": f"{last[start:-1]}0",  # what follows the slash in order
+            "maxResults": str(_PAGE),
+            "fields": _FIELDS,
+        }
+        page = next(self._documents(bucket, f"{_objects.bucket_url(bucket)}/o", query))
+        if self._hierarchical.setdefault(bucket, layout.result()):
+            return {}
+        found: dict[str, list[Stat]] = {}
+        directory = ""
+        for item in page.get("items") or ():
+            stat = _objects.stat_of(bucket, item)
+            directory = stat.path[: stat.path.find("/", len(parent)) + 1]
+            found.setdefault(directory, []).append(stat)
+        if page.get("nextPageToken"):
+            found.pop(directory, None)  # it may go on
+        return {path: found[path] for path in paths if path in found}
 
     def is_hierarchical(self, bucket: str, prefix: str) -> bool:
         """Asked once for each bucket. It takes only the right to list that prefix."""

@@ -10,7 +10,7 @@ from tests.support.faults import Call, Gate, Hold, Status
 from tffs import _process, errors
 
 KIB, MIB = 1 << 10, 1 << 20
-BLOCK = 128 * KIB
+BLOCK = 64 * KIB
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def test_any_offset_and_length_give_the_right_bytes(server, budget):
             assert file.raw.read(length) == data[start : start + length]
     settled()
     assert all(start % 512 == 0 for start, _ in spans(server))
-    assert tffs.stats()["cached_bytes"] <= (budget or 64 * 8 * 512)
+    assert tffs.stats()["cached_bytes"] <= (budget or 64 * 16 * 512)
     assert _process.current().blocks._incoming == 0
 
 
@@ -131,7 +131,7 @@ def test_a_failure_reaches_every_waiter_and_is_not_cached(server, threads):
 
 
 def test_memory_levels_off_at_the_budget(server):
-    tffs.configure(cache_size=MIB, block_size=8 * KIB)
+    tffs.configure(cache_size=MIB, block_size=4 * KIB)
     names = [str(number) for number in range(30)]
     server.put_many(names, bytes(200_000))
     for name in names:
@@ -143,7 +143,7 @@ def test_memory_levels_off_at_the_budget(server):
 
 
 def test_a_scan_of_a_large_file_leaves_the_cache_alone(server):
-    tffs.configure(cache_size=4 * MIB, block_size=16 * KIB)
+    tffs.configure(cache_size=4 * MIB, block_size=8 * KIB)
     server.put_random("hot", 100 * KIB)
     data = server.put_random("large", 8 * MIB)
     tffs.read_bytes(server.url("hot"))

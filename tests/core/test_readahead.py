@@ -34,7 +34,7 @@ def test_a_scan_fetches_each_byte_once(server, size, workers):
 
 
 def test_a_scan_runs_as_parallel_ranges_that_grow(server, threads):
-    tffs.configure(block_size=8 * KIB)
+    tffs.configure(block_size=4 * KIB)
     data = server.put_random("f", 12 * MIB)
     gate = server.faults.add(Gate(), kind="download", nth=2, times=None)
     result = threads.submit(scan, server.url("f"), 64 * KIB)
@@ -64,7 +64,7 @@ def test_a_random_read_is_one_small_request(server, size):
             assert file.read(size) == data[start : start + size]
     settled()
     assert len(server.log.downloads) == 10
-    assert fetched(server) <= 10 * (size + 256 * KIB)
+    assert fetched(server) <= 10 * (size + 160 * KIB)
 
 
 @pytest.mark.parametrize("drift", [0, 2000])
@@ -87,7 +87,7 @@ def test_reads_that_skip_in_a_pattern_are_fetched_ahead(server, threads, drift):
 
 
 def test_a_seek_stops_the_read_ahead(server):
-    tffs.configure(block_size=8 * KIB, cache_size=16 * MIB)
+    tffs.configure(block_size=4 * KIB, cache_size=16 * MIB)
     data = server.put_random("f", 12 * MIB)
     with tffs.open(server.url("f"), "rb") as file:
         for _ in range(4):
@@ -100,19 +100,19 @@ def test_a_seek_stops_the_read_ahead(server):
 
 
 def test_a_small_file_that_keeps_missing_gets_wider_fetches(server):
-    tffs.configure(block_size=32 * KIB)
+    tffs.configure(block_size=16 * KIB)
     data, generator = server.put_random("f", 16 * MIB), random.Random(1)
     with tffs.open(server.url("f"), "rb") as file:
         for _ in range(1000):
             file.seek(start := generator.randrange(16 * MIB))
             assert file.read(100) == data[start : start + 100]
     settled()
-    assert len(server.log.downloads) < 128  # of 512 blocks
+    assert len(server.log.downloads) < 128  # of 1,024 blocks
     assert fetched(server) <= 16 * MIB
 
 
 def test_scans_share_half_the_budget(server):
-    tffs.configure(block_size=8 * KIB, cache_size=2 * MIB)
+    tffs.configure(block_size=4 * KIB, cache_size=2 * MIB)
     server.put_many("abcd", bytes(4 * MIB))
     files = [tffs.open(server.url(name), "rb") for name in "abcd"]
     for _ in range(24):

@@ -137,13 +137,40 @@ def test_a_huge_directory_beside_is_not_listed(server):
     assert server.log.kinds == ["list"] * 3
 
 
-def test_walk_lists_ahead_in_parallel(server, threads):
-    server.put_many(f"d{number:02}/f" for number in range(20))
-    gate = server.faults.add(Gate(), nth=2, times=None)
+@pytest.mark.parametrize(("directories", "requests"), [(7, 7), (60, 6)])
+def test_walk_lists_ahead_in_parallel(server, threads, directories, requests):
+    server.put_many(f"d{number:02}/f" for number in range(directories))
+    gate = server.faults.add(Gate(), kind="list", nth=2, times=None)
     result = threads.submit(lambda: [files for _, _, files in tffs.walk(server.url())])
-    gate.wait(20)
+    gate.wait(requests)
     gate.release()
-    assert result.result() == [[]] + [["f"]] * 20
+    assert result.result() == [[]] + [["f"]] * directories
+    assert len(server.log.of("list")) == 1 + requests
+
+
+@pytest.mark.parametrize("rules", [{}, {"page_size": 7}, {"page_size": 7, "empty_pages": True}, {"hierarchical": True}])
+def test_directories_listed_together_are_those_listed_alone(server, rules):
+    tops = ["a", "a b", "a.b", "a0", "b", *(f"d{number:02}" for number in range(20))]
+    names = [f"t/{top}/{rest}" for top in tops for rest in ("f", "m/", "s/t/g", "s/t.h")] + ["t/a-", "t/d05.txt"]
+    names += [] if "hierarchical" in rules else ["t/b//x", "t//y", "t/d01/", "t/b/s"]
+    for name, value in rules.items():
+        setattr(server.rules, name, value)
+    server.put_many(names)
+    if "hierarchical" in rules:
+        server.put_folder("t/d03/empty")
+
+    def walked():
+        found = {}
+        for top, dirs, files in tffs.walk(server.url("t")):
+            dirs[:] = [name for name in dirs if name != "d02"]
+            found[top] = sorted(dirs), sorted(files)
+        return found
+
+    together = walked()
+    assert any("startOffset" in record.query for record in server.log)
+    tffs._mounts.default("gs").store.offers -= {"list_siblings"}
+    assert together == walked()
+    assert together[server.url("t/a/s")] == (["t"], ["t.h"])
 
 
 def test_scandir_streams(server):

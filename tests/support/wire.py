@@ -202,7 +202,11 @@ class Client:
             stream.close()
             sock.close()
             raise
-        self._idle.append((sock, stream))
+        if status == 416:  # The emulator hangs up after this reply without saying so.
+            stream.close()
+            sock.close()
+        else:
+            self._idle.append((sock, stream))
         return reply
 
     def close(self) -> None:

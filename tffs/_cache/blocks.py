@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tffs._cache.stat import Entry
     from tffs._store import Store
 
-BLOCKS_PER_SEGMENT = 8
+_BLOCKS_PER_SEGMENT = 16
 _SEGMENTS_WITHOUT_BUDGET = 64  # room for read-ahead when nothing is to be retained
 _SMALLEST_CHARGE = 2048  # about what a tiny file's bookkeeping weighs
 
@@ -98,7 +98,7 @@ class BlockCache:
     def __init__(self, budget: int, block_size: int, changes: Changes, counters: Counters, pool: Pool) -> None:
         self.budget = budget
         self.block_size = block_size
-        self.segment_size = block_size * BLOCKS_PER_SEGMENT
+        self.segment_size = block_size * _BLOCKS_PER_SEGMENT
         self.capacity = budget or _SEGMENTS_WITHOUT_BUDGET * self.segment_size
         self.scanners: set[Scanner] = set()  # sequential readers; changed without the mutex, since finalizers do it
         self._changes = changes

@@ -73,7 +73,7 @@ class ReadAhead:
         # BufferedReader splits one large read into a direct part and a refill, which is no sign of a scan.
         if not size <= BUFFER < self._last_size:
             evidence = self._run + (size if self._from_start and not skipped else 0)
-            self._window = _GROWTH * evidence if evidence >= cache.block_size else 0
+            self._window = _GROWTH * evidence if _GROWTH * evidence >= cache.segment_size else 0
         self._run += max(0, stop - max(start, self._next))
         self._slack = BUFFER if size >= BUFFER else 0
         self._next, self._last_size = max(stop, self._next), size

@@ -106,6 +106,7 @@ class Reader:
         self._held = None
         if self._ahead is not None:
             self._ahead.close()
+            self._ahead = None  # with the segment that it holds
 
     def _bind(self, abridged: bool) -> None:
         self._store = store = self.at.store

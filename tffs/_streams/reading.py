@@ -88,7 +88,6 @@ class _RawReader(Raw):
         if not self.closed:
             super().close()
             self._reader.close()
-            del self._reader
 
     def _fill(self, target: memoryview) -> int:
         count = 0
@@ -115,9 +114,9 @@ class _RawReader(Raw):
         try:
             return read()
         except FileChangedError:
-            self._reader.close()
             latest = Reader(self.at)
             if latest.gzipped == self._reader.gzipped:
+                self._reader.close()
                 self._reader = latest
             raise
 

@@ -22,7 +22,7 @@ from tffs.errors import InvalidArgumentError, IsDirectoryError, NotDirectoryErro
 from tffs.fsspec import _gcsfs
 from tffs.fsspec._base import Key, is_directory
 from tffs.fsspec._files import ReadFile, TextWriteFile, WriteFile
-from tffs.fsspec._listing import Listing, Paths, as_list, is_single, topmost
+from tffs.fsspec._listing import Paths, Searching, as_list, is_single, topmost
 from tffs.fsspec._mapper import Mapper
 from tffs.plugin import Stat
 
@@ -30,7 +30,7 @@ FILES_AHEAD = 64
 _MISSING = NotFoundError | IsDirectoryError | NotDirectoryError
 
 
-class Content(Listing):
+class Content(Searching):
     def open(
         self,
         path: PathArg,

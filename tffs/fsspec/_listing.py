@@ -8,6 +8,7 @@ from glob import has_magic
 from typing import Any
 
 from tffs import _directories, _tree
+from tffs._listings import Listing
 from tffs._mounts import Location
 from tffs._uri import PathArg
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError
@@ -17,7 +18,7 @@ from tffs.plugin import Stat
 Paths = PathArg | Iterable[PathArg]
 
 
-class Listing(Base):
+class Searching(Base):
     def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
         at = self._at(path)
         try:
@@ -166,7 +167,7 @@ def _check_depth(maxdepth: int | None) -> None:
 
 def _descend(
     at: Location, maxdepth: int | None, *, follow_links: bool = False, onerror: _tree.OnError | None = None
-) -> Iterator[_tree.Listing]:
+) -> Iterator[Listing]:
     _check_depth(maxdepth)
     for listing in _tree.descend(at, follow_links=follow_links, onerror=onerror):
         yield listing

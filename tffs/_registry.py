@@ -18,6 +18,7 @@ from tffs.plugin import API_VERSION, Driver
 
 GROUP = "tffs.filesystems"
 FALLBACK = "fsspec"  # the entry point that is offered every scheme without a plugin
+_LOOSE = "_tffs_plugin_"  # starts the module name of a plugin that was loaded from a path
 
 _drivers: dict[str, type[Driver]] = {}  # registered, or loaded from an entry point
 
@@ -58,11 +59,14 @@ def add(scheme: str, driver: type[Driver], *, replace: bool) -> None:
 def offered_by(plugin: _uri.PathArg | ModuleType) -> dict[str, type[Driver]]:
     """What the `tffs_plugin()` of a module, a module's name, a file or a package's folder returns."""
     label = plugin.__name__ if isinstance(plugin, ModuleType) else os.fspath(plugin)
+    module = None
     try:
         with setup_lock:
             module = plugin if isinstance(plugin, ModuleType) else _import(label)
         return dict(module.tffs_plugin())
     except Exception as error:
+        if module is not None and module.__name__.startswith(_LOOSE):
+            sys.modules.pop(module.__name__, None)  # so that the file is read again once it is mended
         raise PluginError(
             f"cannot load the plugin: {error!r}. It must import, and have a tffs_plugin() that returns "
             "{scheme: driver class}",
@@ -94,7 +98,7 @@ def _import(name: str) -> ModuleType:
     if not (name.endswith(".py") or os.sep in name or os.path.isfile(os.path.join(name, "__init__.py"))):
         return importlib.import_module(name)
     path = os.path.realpath(os.path.join(name, "__init__.py") if os.path.isdir(name) else name)
-    key = f"_tffs_plugin_{zlib.crc32(os.fsencode(path)):08x}"
+    key = f"{_LOOSE}{zlib.crc32(os.fsencode(path)):08x}"
     if key not in sys.modules:
         spec = importlib.util.spec_from_file_location(key, path)
         if spec is None or spec.loader is None:

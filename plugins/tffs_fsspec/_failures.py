@@ -38,6 +38,7 @@ _BY_CLASS_NAME: dict[type[OpError], set[str]] = {
         "ClientPayloadError",
         "HTTPClientError",
         "ProxyError",
+        "error_temp",  # FTP's
     },
     errors.UnauthenticatedError: {"NoCredentialsError", "GoogleAuthError", "AuthenticationException"},
     errors.PermissionDeniedError: {"PermissionError"},

@@ -53,7 +53,7 @@ def _display() -> Progress:
 
     display = progress.Progress(
         progress.TextColumn("{task.description}"),
-        progress.BarColumn(bar_width=None),
+        progress.BarColumn(bar_width=24),  # short of a full line, which the echo of Ctrl-C would wrap
         progress.DownloadColumn(binary_units=True),
         progress.TransferSpeedColumn(),
         progress.TimeRemainingColumn(),
@@ -61,7 +61,6 @@ def _display() -> Progress:
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,
-        expand=True,
     )
     display.add_task("", total=None)
     return display

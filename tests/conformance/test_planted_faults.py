@@ -210,6 +210,13 @@ class TreeListingIsShallow(RemoteMinimal):
         return [entry for entry in self.list(path, None) if not entry.is_dir]
 
 
+@caught_by("list_siblings_gives_whole_directories")
+class SiblingsCutShort(RemoteMinimal):
+    def list_siblings(self, paths):
+        page = sorted(name for name in FILES if name >= min(paths))[:2]
+        return {path: [self.stat(name) for name in page if name.startswith(path)] for path in paths}
+
+
 @caught_by("any_sequence_of_calls_agrees_with_the_model")
 class DirectoriesOutliveTheirFiles(RemoteMinimal):
     def delete(self, path, options):
@@ -232,4 +239,5 @@ def test_the_fault_is_caught_by_its_rule(driver, rule, case, serve, tmp_path, mo
         check(driver, "faulty")
 
     assert f"Broken rule: {rule.__doc__}" in caught.value.__notes__
+    # Any other kind would be a slip in the planted driver or in the kit, and not the fault.
     assert isinstance(caught.value, AssertionError | OSError | RuntimeError | pytest.fail.Exception)

@@ -10,9 +10,9 @@ import pytest
 
 from tffs.errors import AlreadyExistsError, FileChangedError, NotFoundError, UnimplementedError
 from tffs.plugin import CreateOptions
-from tffs.testing._contract import identity
 from tffs.testing._kit import Kit
 from tffs.testing._model import Calls
+from tffs.testing._reading import identity
 from tffs.testing._rules import rule
 
 _TREE = {"d/one": b"one", "d/empty": b"", "d/sub/two": b"the second", "d2/three": b"3"}
@@ -185,6 +185,21 @@ class FastPathRules:
         assert sorted(entry.path for entry in listed) == [kit.path(name) for name in sorted(tree) if name[:2] == "d/"]
         for entry in listed:
             assert entry.path.endswith("/") or identity(entry) == identity(kit.call(kit.driver.stat, entry.path))
+
+    @rule
+    def test_list_siblings_gives_whole_directories(self, kit: Kit) -> None:
+        """`list_siblings` gives a directory in full and with nothing of a neighbour's, or leaves it out."""
+        directories = ["a", "a-b", "a.b", "a0", "b", "c", "é", "z"]  # they sort differently with their slashes
+        tree = {f"d/{name}/x": b"x" for name in directories}
+        tree |= {"d/a/deep/er": b"", "d/a1": b"", "d/z/y": b"", **({"d/b/marked/": b""} if kit.writable else {})}
+        kit.plant(tree)
+        asked = [kit.path(f"d/{name}/") for name in ("z", "a", "a.b", "b")]
+        found = kit.fast_path("list_siblings", asked) if kit.flat else NotImplemented
+        for path, entries in () if found is NotImplemented else found.items():
+            assert path in asked
+            wanted = sorted(each for each in map(kit.path, tree) if each.startswith(path))
+            assert sorted(entry.path for entry in entries) == wanted
+        assert Calls(kit).walk("d") == sorted(name for name in tree if not name.endswith("/"))
 
     @rule
     def test_other_stats_agree_with_stat(self, kit: Kit) -> None:

@@ -9,14 +9,15 @@ import pytest
 from tffs._uri import PathArg
 from tffs.errors import OpError
 from tffs.testing._concurrency import ConcurrencyRules
-from tffs.testing._contract import ReadingRules, WritingRules
 from tffs.testing._fast_paths import FastPathRules
 from tffs.testing._files import FileRules
 from tffs.testing._kit import Kit
 from tffs.testing._machine import MachineRules
 from tffs.testing._matrix import MatrixRules
 from tffs.testing._names import NameRules
+from tffs.testing._reading import ReadingRules
 from tffs.testing._trees import TreeRules
+from tffs.testing._writing import WritingRules
 
 
 # pytest runs the last base first, so the driver's own methods come before what is built on them.

@@ -1,4 +1,4 @@
-"""The contract of the five required methods, checked on the driver itself."""
+"""The contract of `stat`, `read` and `list`, checked on the driver itself."""
 
 from __future__ import annotations
 
@@ -10,13 +10,10 @@ import google_crc32c
 import pytest
 
 from tffs.errors import (
-    AlreadyExistsError,
     FileChangedError,
     NotDirectoryError,
-    NotEmptyError,
     NotFoundError,
     UnavailableError,
-    UnimplementedError,
 )
 from tffs.plugin import ReadOptions, Stat
 from tffs.testing._kit import CHUNK, Kit, noise, same_bytes
@@ -25,20 +22,13 @@ from tffs.testing._rules import rule
 _DAY_NS = 86400 * 10**9
 _LARGE = 5 * CHUNK + 77  # longer than the piece of a body, as well as than a chunk
 
-# An upload comes either in one write of a known size or as a stream, and drivers treat the two differently.
-_BOTH_WAYS = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
-
-
-def _payload(streamed: bool) -> tuple[bytes, dict[str, Any]]:
-    return (noise(CHUNK + 9), {}) if streamed else (b"new bytes", {"size": 9})
-
 
 def identity(stat: Stat) -> tuple[str, bool, int, str | None]:
     """What every stat of one version of a file has to agree on."""
     return stat.path, stat.is_dir, stat.size, stat.version
 
 
-def _entries(kit: Kit, prefix: str, **hints: Any) -> list[tuple[str, bool]]:
+def entries(kit: Kit, prefix: str, **hints: Any) -> list[tuple[str, bool]]:
     return sorted((entry.path.removeprefix(kit.path("")), entry.is_dir) for entry in kit.list(prefix, **hints))
 
 
@@ -179,14 +169,14 @@ class ReadingRules:
     def test_list_gives_each_direct_entry_once(self, kit: Kit) -> None:
         """`list` gives each file and subdirectory once, by its whole path with no final slash, and nothing deeper."""
         kit.plant(dict.fromkeys(["d/file", "d/sub/one", "d/sub/two", "d/sub.txt", "d/deep/er/file"], b"x"))
-        assert _entries(kit, "d/") == [("d/deep", True), ("d/file", False), ("d/sub", True), ("d/sub.txt", False)]
-        assert _entries(kit, "d/deep/") == [("d/deep/er", True)]
+        assert entries(kit, "d/") == [("d/deep", True), ("d/file", False), ("d/sub", True), ("d/sub.txt", False)]
+        assert entries(kit, "d/deep/") == [("d/deep/er", True)]
 
     @rule
     def test_list_keeps_to_its_directory(self, kit: Kit) -> None:
         """A listing holds nothing from a sibling whose name starts alike, as `d2` and `d.txt` do for `d`."""
         kit.plant(dict.fromkeys(["d/file", "d2/other", "d0", "d.txt", "c/d/other"], b"x"))
-        assert _entries(kit, "d/") == [("d/file", False)]
+        assert entries(kit, "d/") == [("d/file", False)]
 
     @rule
     def test_list_agrees_with_stat(self, kit: Kit) -> None:
@@ -208,10 +198,10 @@ class ReadingRules:
     def test_list_hints_lose_nothing(self, kit: Kit) -> None:
         """A driver may ignore the hints of a listing. If it follows them, it gives all that they ask for."""
         kit.plant(dict.fromkeys(["d/a/1", "d/a/2", "d/a/3", "d/b", "d/p%1", "d/p%2/x", "d/q"], b"x"))
-        everything = set(_entries(kit, "d/"))
-        assert {("d/p%1", False), ("d/p%2", True)} <= set(_entries(kit, "d/", starts_with="p%")) <= everything
+        everything = set(entries(kit, "d/"))
+        assert {("d/p%1", False), ("d/p%2", True)} <= set(entries(kit, "d/", starts_with="p%")) <= everything
         for limit in (1, 2, 3):
-            some = set(_entries(kit, "d/", limit=limit))
+            some = set(entries(kit, "d/", limit=limit))
             assert len(some) >= limit
             assert some <= everything
 
@@ -224,166 +214,3 @@ class ReadingRules:
             assert twin.content("d/file") == data
             assert identity(twin.stat("d/file")) == identity(kit.stat("d/file"))
             assert len(twin.list("d/")) == count + 1
-
-
-class WritingRules:
-    @pytest.mark.parametrize("size", [0, 1, CHUNK, 2 * CHUNK + 1])
-    @_BOTH_WAYS
-    @rule
-    def test_commit_stores_every_byte(self, kit: Kit, size: int, streamed: bool) -> None:
-        """A commit stores all the writes in order, even if there was none, and returns the stat that `stat` gives."""
-        kit.require_writable()
-        data = noise(size)
-        stat = kit.commit(kit.begin("file", data)) if streamed else kit.write("file", data)
-        same_bytes(kit.read("file")[1], data)
-        assert identity(stat) == identity(kit.stat("file"))
-        assert stat.crc32c in (None, google_crc32c.value(data))
-
-    @rule
-    def test_commit_replaces_the_whole_file(self, kit: Kit) -> None:
-        """A commit leaves nothing of the old file, also when the new one is shorter or empty."""
-        kit.require_writable()
-        for data in (b"a long first content", b"short", b""):
-            kit.write("file", data)
-            assert kit.tree() == {"file": data}
-
-    @_BOTH_WAYS
-    @rule
-    def test_nothing_shows_before_the_commit(self, kit: Kit, streamed: bool) -> None:
-        """Until its commit, an upload neither makes its file nor touches the old one."""
-        kit.require_writable()
-        kit.put("old", b"old bytes")
-        data, options = _payload(streamed)
-        for name, before in {"new": None, "old": b"old bytes"}.items():
-            upload = kit.begin(name, data, **options)
-            during = kit.content(name)
-            kit.commit(upload)
-            assert during == before
-
-    @_BOTH_WAYS
-    @rule
-    def test_abort_leaves_no_trace(self, kit: Kit, streamed: bool) -> None:
-        """An aborted upload makes no file, leaves the old one at its version, and leaves nothing else behind."""
-        kit.require_writable()
-        old = kit.write("old", b"old bytes")
-        data, options = _payload(streamed)
-        for name in ("new", "old"):
-            kit.call(kit.begin(name, data, **options).abort)
-        assert kit.tree() == {"old": b"old bytes"}
-        assert kit.stat("old").version == old.version
-
-    @rule
-    def test_uploads_of_one_path_are_independent(self, kit: Kit) -> None:
-        """Uploads of one path share nothing: the last commit wins whole, and an abort harms no other."""
-        kit.require_writable()
-        contents = [noise(CHUNK + seed, seed) for seed in (1, 2, 3)]
-        first, second, third = (kit.begin("file", data) for data in contents)
-        kit.commit(second)
-        kit.call(third.abort)
-        same_bytes(kit.read("file")[1], contents[1])
-        kit.commit(first)
-        same_bytes(kit.read("file")[1], contents[0])
-
-    @rule
-    def test_version_is_not_used_again(self, kit: Kit) -> None:
-        """If caches or preconditions rely on it, other content never gets an earlier version, even after a delete."""
-        kit.require_writable()
-        first = kit.write("file", b"first")
-        kit.delete("file")
-        second = kit.write("file", b"the second")
-        assert second.version != first.version or not (kit.driver.remote or kit.driver.supports_if_version)
-
-    @rule
-    def test_delete_takes_one_file(self, kit: Kit) -> None:
-        """`delete` removes that file and no other, and raises NotFoundError if there is none."""
-        kit.require_writable()
-        kept = {"d/file2": b"x", "d/fil": b"x", "file": b"x"}
-        kit.plant({"d/file": b"x", **kept})
-        kit.delete("d/file")
-        assert kit.files() == kept
-        with pytest.raises(NotFoundError):
-            kit.delete("d/file")
-
-    @rule
-    def test_empty_directory_is_kept(self, kit: Kit) -> None:
-        """A flat store keeps a marker like any file, and lists it in its own directory. Others have mkdir and rmdir."""
-        kit.require_writable()
-        if kit.flat:
-            kit.write("d/", b"")
-        else:
-            kit.call(kit.driver.mkdir, kit.path("d"))
-        assert ("d", True) in _entries(kit, "")
-        assert _entries(kit, "d/") == ([("d/", False)] if kit.flat else [])
-        kit.write("d/file", b"bytes")
-        if kit.flat:
-            kit.delete("d/")
-        else:
-            with pytest.raises(NotEmptyError):
-                kit.call(kit.driver.rmdir, kit.path("d"))
-        assert kit.files() == {"d/file": b"bytes"}
-
-    @_BOTH_WAYS
-    @rule
-    def test_if_absent_is_enforced_at_the_commit(self, kit: Kit, streamed: bool) -> None:
-        """With `if_absent`, a commit raises AlreadyExistsError if the file is there, even one made since `create`."""
-        kit.require_writable()
-        if not kit.driver.supports_if_absent:
-            with pytest.raises(UnimplementedError, match="cannot guarantee"):
-                kit.open("file", "xb", atomic=True)
-            return
-        data, options = _payload(streamed)
-        upload = kit.begin("file", data, if_absent=True, **options)
-        kit.write("file", b"the winner", if_absent=True)
-        with pytest.raises(AlreadyExistsError):
-            kit.commit(upload)
-        assert kit.tree() == {"file": b"the winner"}
-
-    @pytest.mark.parametrize("meanwhile", ["replaced", "deleted"])
-    @_BOTH_WAYS
-    @rule
-    def test_if_version_is_enforced_at_the_commit(self, kit: Kit, streamed: bool, meanwhile: str) -> None:
-        """With `if_version`, a commit raises FileChangedError if the file was replaced or deleted since `create`."""
-        kit.require_writable()
-        version = kit.write("file", b"old").version
-        if not kit.driver.supports_if_version:
-            with pytest.raises(UnimplementedError, match="cannot guarantee"):
-                kit.open("file", "wb", if_version=version or "1")
-            return
-        data, options = _payload(streamed)
-        upload = kit.begin("file", data, if_version=version, **options)
-        kit.write("file", b"the winner", if_version=version)
-        if meanwhile == "deleted":
-            kit.delete("file")
-        with pytest.raises(FileChangedError):
-            kit.commit(upload)
-        assert kit.tree() == ({} if meanwhile == "deleted" else {"file": b"the winner"})
-
-    @rule
-    def test_delete_enforces_if_version(self, kit: Kit) -> None:
-        """With `if_version`, `delete` raises FileChangedError and keeps a file that is at another version."""
-        kit.require_writable()
-        old, new = kit.write("file", b"old"), kit.write("file", b"newer")
-        if kit.driver.supports_if_version:
-            with pytest.raises(FileChangedError):
-                kit.delete("file", old.version)
-            assert kit.content("file") == b"newer"
-        kit.delete("file", new.version if kit.driver.supports_if_version else None)
-        assert kit.content("file") is None
-
-    @_BOTH_WAYS
-    @rule
-    def test_metadata_comes_back(self, kit: Kit, streamed: bool) -> None:
-        """With `supports_metadata`, type and metadata come back in every stat, and go when the file is replaced."""
-        kit.require_writable()
-        data, options = _payload(streamed)
-        given: dict[str, Any] = {"content_type": "text/csv", "metadata": {"owner": "a b", "run-id": "7"}}
-        if not kit.driver.supports_metadata:
-            kit.fs.write_bytes(kit.url("file"), data, atomic=True, **given)  # the core leaves them out
-            same_bytes(kit.read("file")[1], data)
-            return
-        committed = kit.commit(kit.begin("file", data, **given, **options))
-        listed = [entry for entry in kit.list("") if entry.path == committed.path]
-        for stat in (committed, kit.stat("file"), *listed):
-            assert {"content_type": stat.content_type, "metadata": dict(stat.metadata)} == given
-        kit.write("file", b"plain")
-        assert not kit.stat("file").metadata

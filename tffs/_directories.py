@@ -123,6 +123,8 @@ def is_a_directory(at: Location) -> IsDirectoryError:
 
 def explain_missing_file(at: Location, error: NotFoundError) -> OpError:
     """A flat store says "missing" of a directory too, and of every file in a bucket that is missing."""
+    if not at.explains_missing:
+        return error
     try:
         return is_a_directory(at) if at.store.flat and has_directory(at.store, at.prefix) else error
     except NotFoundError as no_bucket:

@@ -19,19 +19,19 @@ from tffs._tree import Trail
 from tffs.errors import NotDirectoryError, NotFoundError, UnimplementedError
 from tffs.plugin import ListOptions
 
-_MAGIC = re.compile(r"[*?\[]")
+MAGIC = re.compile(r"[*?\[]")
 
 _States = frozenset[int]
 
 
-class _Pattern:
+class Pattern:
     """The state after the last part means that the directory itself matches, spelled with its final slash."""
 
     def __init__(self, pattern: str) -> None:
         self.parts = pattern.split("/")
         self.end = len(self.parts)
         self._matchers: list[Callable[[str], object]] = [
-            re.compile(fnmatch.translate(part)).match if _MAGIC.search(part) else part.__eq__ for part in self.parts
+            re.compile(fnmatch.translate(part)).match if MAGIC.search(part) else part.__eq__ for part in self.parts
         ]
 
     def enter(self, index: int) -> _States:
@@ -63,13 +63,13 @@ class _Visit:
 
 
 def glob(at: Location) -> list[str]:
-    if not _MAGIC.search(at.path):
+    if not MAGIC.search(at.path):
         try:
             _directories.stat(at, fresh=True)
         except (NotFoundError, NotDirectoryError):
             return []
         return [at.url]
-    pattern, found = _Pattern(at.path), set()
+    pattern, found = Pattern(at.path), set()
     level = [_Visit("", pattern.enter(0))]
     while level:
         search = partial(_visit, at, pattern)
@@ -81,7 +81,7 @@ def glob(at: Location) -> list[str]:
     return sorted(at.to(path).url for path in found if path)
 
 
-def _visit(at: Location, pattern: _Pattern, visit: _Visit) -> tuple[list[str], list[_Visit]]:
+def _visit(at: Location, pattern: Pattern, visit: _Visit) -> tuple[list[str], list[_Visit]]:
     try:
         return _search(at.to(visit.prefix), pattern, visit)
     except (NotFoundError, NotDirectoryError):
@@ -90,13 +90,13 @@ def _visit(at: Location, pattern: _Pattern, visit: _Visit) -> tuple[list[str], l
         return [], []
 
 
-def _search(at: Location, pattern: _Pattern, visit: _Visit) -> tuple[list[str], list[_Visit]]:
+def _search(at: Location, pattern: Pattern, visit: _Visit) -> tuple[list[str], list[_Visit]]:
     store, prefix, states = at.store, visit.prefix, visit.states
     itself = [prefix] if pattern.end in states else []
     parts = [pattern.parts[index] for index in states if index < pattern.end]
     if not parts:
         return (itself if visit.trail or _directories.isdir(at) else []), []
-    if len(states) == 1 and not _MAGIC.search(parts[0]):
+    if len(states) == 1 and not MAGIC.search(parts[0]):
         if min(states) < pattern.end - 1:
             return [], [_Visit(f"{prefix}{parts[0]}/", pattern.enter(min(states) + 1))]
         if not store.flat:
@@ -105,7 +105,7 @@ def _search(at: Location, pattern: _Pattern, visit: _Visit) -> tuple[list[str], 
     if "**" in parts and store.flat and "list_tree" in store.offers:
         with suppress(UnimplementedError):
             return _search_tree(at, pattern, states), []
-    start = _MAGIC.split(parts[0], 1)[0] if len(states) == 1 else ""
+    start = MAGIC.split(parts[0], 1)[0] if len(states) == 1 else ""
     entries = list(store.list(prefix, ListOptions(starts_with=start)))
     trail = visit.trail or Trail.at(store, prefix)
     matches, deeper = itself if entries or not store.flat else [], []
@@ -120,7 +120,7 @@ def _search(at: Location, pattern: _Pattern, visit: _Visit) -> tuple[list[str], 
     return matches, deeper
 
 
-def _search_tree(at: Location, pattern: _Pattern, states: _States) -> list[str]:
+def _search_tree(at: Location, pattern: Pattern, states: _States) -> list[str]:
     """Match everything under a flat store's directory from one listing, in which directories are only implied."""
     known, matches = {at.path: states}, []
     empty = True

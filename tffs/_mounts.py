@@ -43,6 +43,7 @@ class Location:
     """A path as its driver gets it, with the scheme as the caller spelled it (empty for a plain local path)."""
 
     __slots__ = ("mount", "path", "scheme")
+    explains_missing = True  # after a 404, spend a request to learn whether it is a directory or lacks its bucket
 
     def __init__(self, mount: Mount, scheme: str, path: str) -> None:
         self.mount = mount
@@ -132,6 +133,7 @@ def _intern(scheme: str, settings: dict[str, Any], token: bytes | None = None) -
                     raise _unknown(scheme, error.message) from None
                 raise
             _mounts[key] = _mounts[driver, found.token] = found
+        _ = found.store  # so that a wrong environment shows here, and not in the middle of a call
         return found
 
 

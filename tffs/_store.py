@@ -6,6 +6,7 @@ import errno
 import importlib
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -211,14 +212,12 @@ class Store:
     def list(self, prefix: str, options: ListOptions = _EVERYTHING) -> Generator[Stat, None, None]:
         """One directory as the driver gives it, marker included."""
         wanted = prefix + options.starts_with
-        for stat in self._listing(prefix, self.driver.list, options):
-            if "/" in stat.path[len(prefix) :]:
-                raise self.blame(f"listed {stat.path!r}, which is not a direct entry without a final slash", prefix)
+        for stat in self._listing(prefix, partial(self.driver.list, prefix, options), direct=True):
             if stat.path.startswith(wanted):
                 yield stat
 
     def list_tree(self, prefix: str) -> Generator[Stat, None, None]:
-        return self._listing(prefix, self.driver.list_tree)
+        return self._listing(prefix, partial(self.driver.list_tree, prefix), direct=False)
 
     def list_siblings(self, prefixes: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
         ticket = self.process.changes.ticket()
@@ -228,7 +227,7 @@ class Store:
                 self.process.stats.put(self, self.checked(stat, prefix, listed=True), ticket)
         return found
 
-    def _listing(self, prefix: str, call: Callable[..., Iterable[Stat]], *args: Any) -> Generator[Stat, None, None]:
+    def _listing(self, prefix: str, call: Callable[[], Iterable[Stat]], *, direct: bool) -> Generator[Stat, None, None]:
         # A listing that breaks off starts again and skips what it gave, if a digest shows that part to be the same.
         given = given_digest = 0
         started, backoff = time.monotonic(), None
@@ -236,8 +235,12 @@ class Store:
             ticket = self.process.changes.ticket()
             seen = digest = 0
             try:
-                for stat in self.once(prefix, call, prefix, *args):
+                for stat in self.once(prefix, call):
                     self.checked(stat, prefix, listed=True)
+                    if direct and "/" in stat.path[len(prefix) :]:
+                        raise self.blame(
+                            f"listed {stat.path!r}, which is not a direct entry without a final slash", prefix
+                        )
                     seen, digest = seen + 1, hash((digest, stat.path))
                     if seen == given and digest != given_digest:
                         break

@@ -192,8 +192,10 @@ def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool, 
         raise UnimplementedError(
             "a link to a directory cannot be moved to another store; copy or remove it", source.url
         )
-    copy_file(source, stat, target, overwrite=overwrite, advance=advance)
+    copied = copy_file(source, stat, target, overwrite=overwrite, advance=advance)
     try:
+        if not store.driver.supports_if_version:
+            _refuse_rewritten(source, stat, copied)
         _commit.delete(store, source.path, stat.version)
     except NotFoundError:
         pass
@@ -201,6 +203,15 @@ def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool, 
         error.message = f"it was copied to {target.url!r}, but not deleted: {error.message}"
         raise
     return None
+
+
+def _refuse_rewritten(source: Location, before: Stat, copied: Stat) -> None:
+    """In place of a precondition on the delete. The copy itself may be the writer, through another scheme's name."""
+    now = source.store.fresh_stat(source.path, of_link=True)
+    rewritten = (now.size, now.mtime_ns) != (before.size, before.mtime_ns)
+    is_the_copy = (now.path, now.version, now.mtime_ns) == (copied.path, copied.version, copied.mtime_ns)
+    if rewritten or is_the_copy:
+        raise FileChangedError("it was written to meanwhile, or the two paths are one file", source.url)
 
 
 def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter) -> None:

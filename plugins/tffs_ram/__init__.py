@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -31,8 +32,15 @@ class _Memory:
 _memories: dict[str, _Memory] = {}  # by scheme
 _versions = itertools.count(1)
 _lock = threading.RLock()
+
+
+def _after_fork() -> None:
+    with suppress(RuntimeError):  # not held, if the fork was waiting for this module's own import
+        _lock.release()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 class RamDriver(Driver):

@@ -66,7 +66,7 @@ def expand(path: str) -> list[Operand]:
     try:
         return [Operand(at, _stat(at))]
     except (NotFoundError, NotDirectoryError):
-        if not _glob._MAGIC.search(at.path):
+        if not _glob.MAGIC.search(at.path):
             raise
     found = [each for each in at.store.map(_match, _glob.glob(at), _STATS_AHEAD) if each is not None]
     if "**" in (parts := at.path.split("/")):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tffs._glob import _Pattern
+from tffs._glob import Pattern
 from tffs.errors import InvalidArgumentError
 
 
@@ -12,7 +12,7 @@ class Exclusion:
     """Glob patterns, anchored as in .gitignore: one with no slash before its end matches at any depth."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._patterns = [_Pattern(_anchored(each)) for each in ([patterns] if isinstance(patterns, str) else patterns)]
+        self._patterns = [Pattern(_anchored(each)) for each in ([patterns] if isinstance(patterns, str) else patterns)]
         # Each pattern's states in a directory, or None if the directory is excluded.
         self._states: dict[str, list[frozenset[int]] | None] = {"": [each.enter(0) for each in self._patterns]}
 

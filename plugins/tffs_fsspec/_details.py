@@ -29,6 +29,8 @@ def file_stat(path: str, info: Mapping[str, Any]) -> Stat:
     version = next((str(info[name]).strip('"') for name in _TAGS if info.get(name)), None)
     if version is None:
         version = f"{size}-{mtime_ns or stamp}"
+        if info.get("ino"):  # tells a replacement apart within one tick of the disk's clock
+            version += f"-{info['ino']}"
         # With no time, or one in whole seconds that has only just passed, other bytes could get the same version.
         # A version that is never given twice makes the caches let go once the stat expires.
         if stamp is None or (not mtime_ns % _SECOND and time.time_ns() - mtime_ns < 2 * _SECOND):

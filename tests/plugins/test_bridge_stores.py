@@ -9,6 +9,7 @@ import zipfile
 
 import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 import tffs
 from tests.support.faults import Call, Flip, Status
@@ -136,6 +137,15 @@ def test_moving_a_file_onto_itself_through_another_scheme_keeps_it(store, twin, 
     with pytest.raises(errors.FailedPreconditionError):
         tffs.rename(url, url.replace(store, twin, 1))
     assert tffs.read_bytes(url) == b"kept"
+
+
+def test_moving_onto_itself_within_one_tick_of_the_clock_keeps_the_file(local, tmp_path, monkeypatch):
+    info = LocalFileSystem.info
+    monkeypatch.setattr(LocalFileSystem, "info", lambda *args: {**info(*args), "mtime": 1000.5})
+    tffs.write_bytes(f"{local}/a", b"kept")
+    with pytest.raises(errors.FileChangedError):
+        tffs.rename(f"{local}/a", tmp_path / "a")
+    assert (tmp_path / "a").read_bytes() == b"kept"
 
 
 def test_archive_with_no_times_or_etags_is_read_and_copied(tmp_path):

@@ -18,7 +18,7 @@ from tffs.errors import InvalidArgumentError, OpError, UnimplementedError
 
 Range = tuple[int | None, int | None]
 
-_FILES_AHEAD = 128
+_FILES_AHEAD = 96
 _BYTES_AHEAD = 96 * MIB
 _RANGES_AHEAD = 64
 _MERGE_GAP = MIB // 2  # fetching this much for nothing takes less time than a request does

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tffs import _directories
+from tffs import _directories, _memory
 from tffs._cache.blocks import Segment
 from tffs._cache.readahead import ReadAhead
 from tffs._cache.stat import Entry
@@ -91,7 +91,7 @@ class Reader:
             if result is None:
                 if len(view) == size:
                     return view.obj if isinstance(view.obj, bytes) and len(view.obj) == size else bytes(view)
-                result = io.BytesIO(bytes(size))  # filled in place and handed over without a copy
+                result = _memory.result_buffer(size)
             result.write(view)
         return b"" if result is None else result.getvalue()
 

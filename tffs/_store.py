@@ -299,6 +299,10 @@ class Store:
                 if download is not None:
                     self.close(download)
 
+    def require_version(self, stat: Stat) -> None:
+        """Raise FileChangedError unless that version can still be read."""
+        self.close(self.retry(None, self._resume, stat, 0, 0))
+
     def close(self, download: Download) -> None:
         if download.close is not None:
             self.once(None, download.close)

@@ -212,6 +212,8 @@ def _refuse_rewritten(source: Location, before: Stat, copied: Stat) -> None:
     is_the_copy = (now.path, now.version, now.mtime_ns) == (copied.path, copied.version, copied.mtime_ns)
     if rewritten or is_the_copy:
         raise FileChangedError("it was written to meanwhile, or the two paths are one file", source.url)
+    if not before.is_link:  # within one tick of a clock, only the driver can tell
+        source.store.require_version(before)
 
 
 def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from tffs.errors import (
     UnauthenticatedError,
     UnimplementedError,
 )
-from tffs.plugin import ListOptions, Stat
+from tffs.plugin import ListOptions, Stat, Task
 from tffs_gcs import _objects
 from tffs_gcs._client import Client, error_for
 from tffs_gcs._upload import missing_bucket
@@ -29,6 +30,8 @@ class Lister:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._hierarchical: dict[str, bool] = {}
+        self._asking: dict[str, Task[bool]] = {}
+        self._lock = threading.Lock()
 
     def directory(self, path: str, options: ListOptions) -> Iterator[Stat]:
         bucket, _ = _objects.split(path.removesuffix("/"))
@@ -49,7 +52,7 @@ class Lister:
     def tree(self, path: str) -> Iterator[Stat]:
         bucket, _ = _objects.split(path.removesuffix("/"))
         prefix = path[len(bucket) + 1 :]
-        layout = self._client.context.submit(partial(self._ask_layout, bucket, prefix))
+        layout = self._layout_beside(bucket, prefix)
         markers: set[str] = set()
         for files, _ in self._pages(bucket, {"prefix": prefix}, _PAGE):
             markers.update(file.path for file in files if file.path.endswith("/"))
@@ -68,7 +71,7 @@ class Lister:
         start, parent = len(bucket) + 1, first[: first.rfind("/", 0, -1) + 1]
         if self._hierarchical.get(bucket):
             return {}  # only a listing of one directory shows its empty folders
-        layout = self._client.context.submit(partial(self._ask_layout, bucket, parent[start:]))
+        layout = self._layout_beside(bucket, parent[start:])
         query = {
             "prefix": parent[start:],
             "startOffset": first[start:],
@@ -101,6 +104,21 @@ class Lister:
         if not 200 <= response.status < 300:
             error = error_for(response.status, body)
             raise NotEmptyError("the folder is not empty") if isinstance(error, FailedPreconditionError) else error
+
+    def _layout_beside(self, bucket: str, prefix: str) -> Task[bool]:
+        """Ask while a listing runs, once for all the listings that run together."""
+
+        def ask() -> bool:
+            try:
+                return self._ask_layout(bucket, prefix)
+            finally:
+                with self._lock:
+                    del self._asking[bucket]
+
+        with self._lock:
+            if bucket not in self._asking:
+                self._asking[bucket] = self._client.context.submit(ask)
+            return self._asking[bucket]
 
     def _ask_layout(self, bucket: str, prefix: str) -> bool:
         """A server that does not know the call, or will not say, is taken to have flat buckets."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import binascii
 import re
 from collections.abc import Mapping
 from datetime import datetime
@@ -61,7 +62,7 @@ def encode_crc(crc: int) -> str:
 
 
 def decode_crc(text: str) -> int:
-    return int.from_bytes(base64.b64decode(text))
+    return int.from_bytes(binascii.a2b_base64(text))
 
 
 def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:

@@ -9,8 +9,10 @@ from __future__ import annotations
 import base64
 import encodings.idna  # noqa: F401 - else the first connection imports it, which a fork could interrupt
 import http.client
+import io
 import os
 import select
+import socket
 import ssl
 import threading
 import time
@@ -20,6 +22,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import certifi
@@ -39,6 +42,14 @@ _PIECE = 1 << 20
 _MOST_IDLE = 256
 _TRUSTED_IDLE_SECONDS = 0.5  # a connection that has lain longer is polled before use, in case the server closed it
 _FAILURES = (OSError, http.client.HTTPException, ValueError)
+
+
+class _Reply(http.client.HTTPResponse):
+    """With a buffer that takes a small file in with its headers: each further `recv` is a wait for the GIL."""
+
+    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
+        super().__init__(sock, *args, **options)
+        self.fp = io.BufferedReader(self.fp.detach(), 64 << 10)
 
 
 class Response:
@@ -172,6 +183,7 @@ class Origin:
         peer = server if self._proxy is None else (self._proxy.hostname or "", self._proxy.port or 80)
         kind = partial(http.client.HTTPSConnection, context=self._context()) if secure else http.client.HTTPConnection
         connection = kind(*peer, timeout=self._timeout)
+        connection.response_class = _Reply
         if secure and self._proxy is not None:
             connection.set_tunnel(*server, headers=self._proxy_headers)
         try:

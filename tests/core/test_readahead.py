@@ -179,7 +179,7 @@ def test_read_many_takes_paths_as_it_needs_them():
     tffs.write_bytes("ram://endless", b"x")
     numbers = itertools.count()
     assert next(tffs.read_many("ram://endless" for _ in numbers)) == b"x"
-    assert next(numbers) <= 129
+    assert next(numbers) <= 97
 
 
 def test_read_many_holds_few_large_files_at_once(server, monkeypatch):

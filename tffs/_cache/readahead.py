@@ -19,6 +19,7 @@ BUFFER = 32 * KIB  # of the BufferedReader above; small, since it hides the size
 _GROWTH = 8  # the window, as a multiple of the bytes read in sequence
 _WINDOW_SEGMENTS = 96
 _RANGES_PER_WINDOW = 12
+_FEWEST_RANGES = 2
 _RANGE_SEGMENTS = 8
 _MISSES_PER_DOUBLING = 4
 
@@ -152,7 +153,9 @@ class ReadAhead:
             self._cache.scanners.discard(self)
 
     def _step(self, span: int) -> int:
-        segments = min(span, self.limit()) // _RANGES_PER_WINDOW // self._cache.segment_size
+        # Many scans at once fill the link between them, and fewer requests then cost less.
+        ranges = max(_FEWEST_RANGES, _RANGES_PER_WINDOW // max(1, len(self._cache.scanners)))
+        segments = min(span, self.limit()) // ranges // self._cache.segment_size
         return self._cache.segment_size * max(1, min(segments, _RANGE_SEGMENTS))
 
     def _first_stop(self, position: int, stop: int) -> int:

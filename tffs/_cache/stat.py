@@ -47,8 +47,7 @@ class StatCache:
             return
         key = store, stat.path
         with self._lock:
-            known = self._entries.get(key)
-            if known is None or known.ticket <= ticket:
+            if key not in self._entries or self._entries[key].ticket <= ticket:
                 self._entries[key] = Entry(stat, ticket, abridged)
 
     def stat(self, store: Store, path: str) -> Stat:

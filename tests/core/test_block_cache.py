@@ -153,6 +153,19 @@ def test_a_scan_of_a_large_file_leaves_the_cache_alone(server):
     assert fetched(server) == 8 * MIB + 128 * KIB
 
 
+def test_scans_that_cannot_all_fit_leave_the_cache_alone(server):
+    tffs.configure(cache_size=4 * MIB, block_size=4 * KIB)
+    server.put_random("hot", 50 * KIB)
+    server.put_many("abcdefgh", bytes(MIB))
+    tffs.read_bytes(server.url("hot"))
+    files = [tffs.open(server.url(name), "rb") for name in "abcdefgh"]
+    for _ in range(16):
+        assert all(len(file.read(64 * KIB)) == 64 * KIB for file in files)
+    server.log.clear()
+    tffs.read_bytes(server.url("hot"))
+    assert server.log.downloads == []
+
+
 def test_a_size_of_zero_stops_retention_but_not_read_ahead(server, threads, monkeypatch):
     monkeypatch.setenv("GCS_READ_CACHE_MAX_SIZE_MB", "0")
     data = server.put_random("f", 6 * MIB)

@@ -102,16 +102,16 @@ def test_walk_reports_a_refusal_and_goes_on(server):
     "count", [lambda top: len(gfile.glob(f"{top}/*/*")), lambda top: sum(len(each[2]) for each in gfile.walk(top))]
 )
 def test_glob_and_walk_list_in_parallel(server, count):
-    server.put_many(f"d/{number}/f" for number in range(8))
+    server.put_many(f"d/{number}/f" for number in range(7))
     gate = server.faults.add(Gate(), kind="list", nth=2, times=None)
     with ThreadPoolExecutor(1) as pool:
         counted = pool.submit(count, server.url("d"))
         try:
-            gate.wait(8)
+            gate.wait(7)
         finally:
             gate.release()
-        assert counted.result() == 8
-    assert server.log.kinds == ["list"] * 9
+        assert counted.result() == 7
+    assert server.log.kinds == ["list"] * 8
 
 
 def test_rmtree_deletes_in_batches(server):

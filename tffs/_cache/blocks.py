@@ -115,8 +115,8 @@ class BlockCache:
         return int(self._segments.currsize)
 
     def retains(self, file: CachedFile) -> bool:
-        """Whether the file is small enough to be worth keeping whole."""
-        return file.stat.size <= self.budget // 4
+        """Whether the file is small enough to be worth keeping whole, beside the others that are being scanned."""
+        return file.stat.size <= self.budget // max(4, len(self.scanners) // max(1, len(file.scanners)))
 
     def holds(self, store: Store, path: str) -> bool:
         file = self._files.get((store, path))

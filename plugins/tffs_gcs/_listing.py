@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -30,7 +31,7 @@ class Lister:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._hierarchical: dict[str, bool] = {}
-        self._asking: dict[str, Task[bool]] = {}
+        self._asked: dict[str, Task[bool]] = {}
         self._lock = threading.Lock()
 
     def directory(self, path: str, options: ListOptions) -> Iterator[Stat]:
@@ -52,13 +53,12 @@ class Lister:
     def tree(self, path: str) -> Iterator[Stat]:
         bucket, _ = _objects.split(path.removesuffix("/"))
         prefix = path[len(bucket) + 1 :]
-        layout = self._layout_beside(bucket, prefix)
         markers: set[str] = set()
-        for files, _ in self._pages(bucket, {"prefix": prefix}, _PAGE):
-            markers.update(file.path for file in files if file.path.endswith("/"))
-            yield from files
-        # Kept only now: had the listing failed, a missing bucket or a failed login would have passed for a flat one.
-        if self._hierarchical.setdefault(bucket, layout.result()):
+        with self._layout_beside(bucket, prefix):
+            for files, _ in self._pages(bucket, {"prefix": prefix}, _PAGE):
+                markers.update(file.path for file in files if file.path.endswith("/"))
+                yield from files
+        if self._hierarchical[bucket]:
             url = f"{_objects.bucket_url(bucket)}/folders"
             for page in self._documents(bucket, url, {"prefix": prefix, "pageSize": str(_PAGE)}):
                 folders = (f"{bucket}/{folder['name']}" for folder in page.get("items") or ())
@@ -71,7 +71,6 @@ class Lister:
         start, parent = len(bucket) + 1, first[: first.rfind("/", 0, -1) + 1]
         if self._hierarchical.get(bucket):
             return {}  # only a listing of one directory shows its empty folders
-        layout = self._layout_beside(bucket, parent[start:])
         query = {
             "prefix": parent[start:],
             "startOffset": first[start:],
@@ -79,8 +78,9 @@ class Lister:
             "maxResults": str(_PAGE),
             "fields": _FIELDS,
         }
-        page = next(self._documents(bucket, f"{_objects.bucket_url(bucket)}/o", query))
-        if self._hierarchical.setdefault(bucket, layout.result()):
+        with self._layout_beside(bucket, parent[start:]):
+            page = next(self._documents(bucket, f"{_objects.bucket_url(bucket)}/o", query))
+        if self._hierarchical[bucket]:
             return {}
         found: dict[str, list[Stat]] = {}
         directory = ""
@@ -105,20 +105,20 @@ class Lister:
             error = error_for(response.status, body)
             raise NotEmptyError("the folder is not empty") if isinstance(error, FailedPreconditionError) else error
 
-    def _layout_beside(self, bucket: str, prefix: str) -> Task[bool]:
-        """Ask while a listing runs, once for all the listings that run together."""
-
-        def ask() -> bool:
-            try:
-                return self._ask_layout(bucket, prefix)
-            finally:
-                with self._lock:
-                    del self._asking[bucket]
-
+    @contextmanager
+    def _layout_beside(self, bucket: str, prefix: str) -> Iterator[None]:
+        """Ask while a listing runs, once for all. If the listing fails, a refusal may have passed for "flat"."""
         with self._lock:
-            if bucket not in self._asking:
-                self._asking[bucket] = self._client.context.submit(ask)
-            return self._asking[bucket]
+            if bucket not in self._asked:
+                self._asked[bucket] = self._client.context.submit(partial(self._ask_layout, bucket, prefix))
+            layout = self._asked[bucket]
+        try:
+            yield
+            self._hierarchical.setdefault(bucket, layout.result())
+        except BaseException:
+            with self._lock:
+                self._asked.pop(bucket, None)
+            raise
 
     def _ask_layout(self, bucket: str, prefix: str) -> bool:
         """A server that does not know the call, or will not say, is taken to have flat buckets."""

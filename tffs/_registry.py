@@ -77,7 +77,7 @@ def offered_by(plugin: _uri.PathArg | ModuleType) -> dict[str, type[Driver]]:
 def normal(scheme: str) -> str:
     """The scheme as the registry keys it, from a name such as "GS" or "gs://"."""
     if not isinstance(scheme, str) or not _uri.SCHEME.fullmatch(scheme.removesuffix("://")):
-        raise InvalidArgumentError(f"{scheme!r} is not a scheme: that is a letter, then letters, digits, '+', '-', '.'")
+        raise InvalidArgumentError(f"{scheme!r} is not a scheme: that is a letter, then one or more of a-z 0-9 + - .")
     return scheme.removesuffix("://").lower()
 
 

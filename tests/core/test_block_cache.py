@@ -102,6 +102,7 @@ def test_a_fetch_from_before_a_flush_does_not_land(server, threads):
     hold = server.faults.add(Hold(), kind="download")
     result = threads.submit(block, server, 2)
     hold.wait()
+    until(lambda: tffs.stats()["misses"] == 1)  # or the reader asks after the flush, and that fetch may land
     tffs.flush_caches()
     hold.release()
     assert result.result() == data[2 * BLOCK + 1 : 2 * BLOCK + 9]

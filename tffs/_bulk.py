@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from tffs import _process
 from tffs._mounts import Location
 from tffs._pool import Task
-from tffs._reader import Reader, read_whole, restarting
+from tffs._reader import Reader, gunzip, read_stored, restarting
 from tffs._settings import MIB
 from tffs._uri import PathArg
 from tffs.errors import InvalidArgumentError, OpError, UnimplementedError
@@ -27,7 +28,8 @@ _MERGE_GAP = MIB // 2  # fetching this much for nothing takes less time than a r
 def read_bytes(at: Location, raw: bool) -> bytes:
     store = at.store
     if "open" not in store.offers:
-        return read_whole(at, raw)
+        stored, gzipped = read_stored(at)
+        return gunzip(at, stored) if gzipped and not raw else stored
     try:
         with store.driver.open(at.path, "rb", None, None, None) as file:
             data: bytes = file.read()
@@ -36,12 +38,25 @@ def read_bytes(at: Location, raw: bool) -> bytes:
         raise store.translate(error, at.path)  # noqa: B904 - translate sets the cause
 
 
+class _Encoded(NamedTuple):
+    """A gzip-encoded file is decoded only when its turn comes, since nothing bounds what it grows to."""
+
+    at: Location
+    stored: bytes
+
+    def decoded(self) -> bytes | OpError:
+        try:
+            return gunzip(self.at, self.stored)
+        except OpError as error:
+            return error
+
+
 class _Pending:
     """One file of `read_many`. Its first request ends the job for a small file, and gives a larger one's size."""
 
     __slots__ = ("size", "task")
 
-    def __init__(self, task: Task[bytes | Reader | OpError]) -> None:
+    def __init__(self, task: Task[bytes | _Encoded | Reader | OpError]) -> None:
         self.task = task
         self.size = 0
 
@@ -71,6 +86,8 @@ def read_many(
             admitted_bytes -= admitted[0].size
             result = admitted.popleft().task.result()
             assert not isinstance(result, Reader)
+            if isinstance(result, _Encoded):
+                result = result.decoded()
             if isinstance(result, OpError) and not return_exceptions:
                 raise result
             yield result
@@ -79,20 +96,21 @@ def read_many(
             pending.task.cancel()
 
 
-def _begin(locate: Callable[[PathArg], Location], path: PathArg) -> bytes | Reader | OpError:
+def _begin(locate: Callable[[PathArg], Location], path: PathArg) -> bytes | _Encoded | Reader | OpError:
     try:
         at = locate(path)
         reader = Reader(at)
     except OpError as error:
         return error
-    return _finish(reader) if reader.stat.size <= MIB and not reader.gzipped else reader
+    return _finish(reader) if reader.stat.size <= MIB else reader
 
 
-def _finish(reader: Reader) -> bytes | OpError:
+def _finish(reader: Reader) -> bytes | _Encoded | OpError:
     try:
         if "open" in reader.at.store.offers:
             return read_bytes(reader.at, raw=False)
-        return read_whole(reader.at, False, reader)
+        stored, gzipped = read_stored(reader.at, reader)
+        return _Encoded(reader.at, stored) if gzipped else stored
     except OpError as error:
         return error
 
@@ -115,7 +133,8 @@ def _slice(at: Location, pair: Range) -> slice:
 def _read_ranges(at: Location, slices: Sequence[slice], raw: bool) -> list[bytes]:
     # The first request can carry bytes only if their place does not depend on the size.
     known = [(each.start, each.stop) for each in slices if each.start >= 0 and (each.stop or 0) > each.start]
-    reader = Reader(at, None, *(_merged(sorted(known), _MERGE_GAP) or [(0, 0)])[0])
+    first = _merged(sorted(known), _MERGE_GAP)[0] if known else (0, 0)
+    reader = Reader(at, None, *first)
     try:
         if reader.gzipped and not raw:
             raise UnimplementedError(
@@ -125,23 +144,9 @@ def _read_ranges(at: Location, slices: Sequence[slice], raw: bool) -> list[bytes
             )
         wanted = [each.indices(reader.stat.size)[:2] for each in slices]
         ordered = deque(sorted({(start, stop) for start, stop in wanted if start < stop}))
-        spans = deque(_merged(ordered, _MERGE_GAP))
-        fetching: deque[tuple[int, int]] = deque()
-        found = {}
-        for start, stop in _merged(ordered, -1):
-            while fetching and fetching[0][1] <= start:
-                fetching.popleft()
-            room = reader.prefetch_limit() - sum(end - max(begin, start) for begin, end in fetching)
-            while spans and room > 0 and len(fetching) < _RANGES_AHEAD:
-                begin, end = spans.popleft()
-                begin = max(begin, start)
-                if end - begin > room:
-                    spans.appendleft((begin + room, end))
-                    end = begin + room
-                if begin < end:
-                    reader.prefetch(begin, end)
-                    fetching.append((begin, end))
-                    room -= end - begin
+        prefetcher, found = _Prefetcher(reader, _merged(ordered, _MERGE_GAP)), {}
+        for start, stop in _merged(ordered, -1):  # ranges that overlap are read once, and cut apart
+            prefetcher.advance(start)
             data = reader.read(start, stop, stream=False)
             while ordered and ordered[0][0] < stop:
                 begin, end = ordered.popleft()
@@ -149,6 +154,32 @@ def _read_ranges(at: Location, slices: Sequence[slice], raw: bool) -> list[bytes
         return [found.get(pair, b"") for pair in wanted]
     finally:
         reader.close()
+
+
+class _Prefetcher:
+    """Keeps the next of some sorted spans on their way, as many bytes of them as the reader may fetch ahead."""
+
+    def __init__(self, reader: Reader, spans: Iterable[tuple[int, int]]) -> None:
+        self._reader = reader
+        self._unasked = deque(spans)
+        self._asked: deque[tuple[int, int]] = deque()
+
+    def advance(self, position: int) -> None:
+        """Everything before `position` has been read."""
+        asked, unasked = self._asked, self._unasked
+        while asked and asked[0][1] <= position:
+            asked.popleft()
+        room = self._reader.prefetch_limit() - sum(stop - max(start, position) for start, stop in asked)
+        while unasked and room > 0 and len(asked) < _RANGES_AHEAD:
+            start, stop = unasked.popleft()
+            start = max(start, position)
+            if stop - start > room:
+                unasked.appendleft((start + room, stop))
+                stop = start + room
+            if start < stop:
+                self._reader.prefetch(start, stop)
+                asked.append((start, stop))
+                room -= stop - start
 
 
 def _merged(ordered: Iterable[tuple[int, int]], gap: int) -> list[tuple[int, int]]:

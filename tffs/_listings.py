@@ -9,7 +9,7 @@ from functools import partial
 from tffs._directories import is_marker
 from tffs._pool import Task
 from tffs._store import Store
-from tffs.errors import PermissionDeniedError, UnimplementedError
+from tffs.errors import NotDirectoryError, NotFoundError, PermissionDeniedError, UnimplementedError
 from tffs.plugin import Stat
 
 _SMALLEST_GROUP = 4
@@ -100,8 +100,8 @@ class Grouping:
     def _list(self, prefixes: Sequence[str], depth: int) -> dict[str, Listing]:
         try:
             found = {} if depth in self._too_large else self._store.list_siblings(prefixes)
-        except (PermissionDeniedError, UnimplementedError):
-            found = {}
+        except (NotDirectoryError, NotFoundError, PermissionDeniedError, UnimplementedError):
+            found = {}  # it may hold for only one of them, so each is asked for on its own
         if len(found) < min(2, len(prefixes)):
             self._too_large.add(depth)
         listings: dict[str, Listing] = {}

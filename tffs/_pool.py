@@ -35,11 +35,11 @@ def check_cancelled() -> None:
 class Task(Generic[_T]):
     """One call, run once by whichever thread claims it first."""
 
-    __slots__ = ("_call", "_claim", "_error", "_finished", "_value", "assigned", "done", "pool")
+    __slots__ = ("_call", "_claims", "_error", "_finished", "_value", "assigned", "done", "pool")
 
     def __init__(self, call: Callable[[], _T]) -> None:
         self._call: Callable[[], _T] | None = call
-        self._claim = threading.Lock()
+        self._claims: list[object] = []  # the first one wins; unlike a lock, it can be asked after an interrupt
         self._finished = threading.Lock()
         self._finished.acquire()
         self._value: _T | None = None
@@ -54,23 +54,11 @@ class Task(Generic[_T]):
 
     def run(self) -> None:
         """Run the call unless another thread has. An error waits for `result`; an interrupt is raised here too."""
-        if not self._claim.acquire(blocking=False):
-            return
-        try:
-            self._value = cast("Callable[[], _T]", self._call)()
-        except Exception as error:
-            self._error = error
-        except BaseException:
-            self._error = CancelledError("the thread that was doing this work was interrupted; try again")
-            raise
-        finally:
-            self._finish()
+        self._settle(self._call)
 
     def cancel(self) -> None:
         """Keep the call from running, if it has not begun."""
-        if self._claim.acquire(blocking=False):
-            self._error = CancelledError("the work was cancelled")
-            self._finish()
+        self._settle(self._refuse)
 
     def help(self) -> None:
         """Run the call here if it would otherwise have to wait for a thread."""
@@ -85,7 +73,12 @@ class Task(Generic[_T]):
             raise CancelledError("Python is shutting down, and has stopped this work. Close files before the end")
 
     def wait(self, timeout: float = -1) -> None:
-        if not self.done and not sys.is_finalizing() and self._finished.acquire(timeout=timeout):
+        if self.done or sys.is_finalizing():
+            return
+        if timeout < 0:
+            with self._finished:  # no interrupt can come between this acquire and its release, to strand the others
+                pass
+        elif self._finished.acquire(timeout=timeout):
             self._finished.release()
 
     def result(self) -> _T:
@@ -95,10 +88,30 @@ class Task(Generic[_T]):
             raise self._error
         return cast("_T", self._value)
 
-    def _finish(self) -> None:
-        self._call = None
-        self.done = True
-        self._finished.release()
+    def _settle(self, call: Callable[[], _T] | None) -> None:
+        """Make the outcome of `call` the task's, if nobody was earlier. Wherever Ctrl-C lands, a claimed task ends."""
+        if call is None:
+            return
+        claims, mine = self._claims, object()
+        try:
+            claims.append(mine)
+            if claims[0] is mine:
+                self._value = call()
+        except BaseException as error:
+            if not claims or claims[0] is not mine:
+                raise
+            if not isinstance(error, Exception):
+                self._error = CancelledError("the thread that was doing this work was interrupted; try again")
+                raise
+            self._error = error
+        finally:
+            if claims and claims[0] is mine:
+                self._call = None
+                self.done = True
+                self._finished.release()
+
+    def _refuse(self) -> Any:
+        self._error = CancelledError("the work was cancelled")  # not raised: a traceback would keep the caller's frames
 
 
 class Pool:
@@ -121,20 +134,23 @@ class Pool:
         task.pool = self
         if sys.is_finalizing():  # a new thread would never begin, and starting one waits until it does
             return task
-        with self._lock:
-            self._unfinished += 1
-            self._queue.put(task)
-            grow = self._threads < min(self._unfinished, self.limit)
-            self._threads += grow
-            assigned = self._unfinished <= self._threads
-        if grow:
-            try:
+        owed = False  # a thread is counted, but not started
+        try:
+            with self._lock:
+                self._unfinished += 1
+                self._queue.put(task)
+                owed = self._threads < min(self._unfinished, self.limit)
+                self._threads += owed
+                assigned = self._unfinished <= self._threads
+            if owed:
                 threading.Thread(target=self._work, name="tffs", daemon=True).start()
-            except RuntimeError:  # no more threads, as at shutdown: the waiter does the work
-                assigned = False
+            owed, task.assigned = False, assigned
+        except RuntimeError:  # no more threads, as at shutdown: the waiter does the work
+            pass
+        finally:
+            if owed:  # after Ctrl-C too, or later tasks would wait for a thread that does not exist
                 with self._lock:
                     self._threads -= 1
-        task.assigned = assigned
         return task
 
     def map(self, call: Callable[[_T], _R], items: Iterable[_T], ahead: int) -> Generator[_R, None, None]:

@@ -143,22 +143,23 @@ def restarting(read: Callable[[], _T]) -> _T:
     return read()
 
 
-def read_whole(at: Location, raw: bool, opened: Reader | None = None) -> bytes:
-    """All of a file, from a reader that is already open if its version lasts."""
+def read_stored(at: Location, opened: Reader | None = None) -> tuple[bytes, bool]:
+    """All stored bytes of a file, and whether they are gzip-encoded. `opened` is used if its version lasts."""
     readers = [] if opened is None else [opened]
 
-    def read() -> bytes:
+    def read() -> tuple[bytes, bool]:
         reader = readers.pop() if readers else Reader(at)
         try:
-            data = reader.read(0, reader.stat.size)
+            return reader.read(0, reader.stat.size), reader.gzipped
         finally:
             reader.close()
-        if raw or not reader.gzipped:
-            return data
-        with decoding(at), gzip.GzipFile(fileobj=io.BytesIO(data)) as decoded:
-            return decoded.read()
 
     return restarting(read)
+
+
+def gunzip(at: Location, stored: bytes) -> bytes:
+    with decoding(at), gzip.GzipFile(fileobj=io.BytesIO(stored)) as decoded:
+        return decoded.read()
 
 
 @contextmanager

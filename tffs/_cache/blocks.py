@@ -9,9 +9,8 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from cachetools import LRUCache
-
 from tffs._cache.changes import Changes
+from tffs._cache.lru import Lru
 from tffs._counters import Counters
 from tffs._pool import Pool, Task
 from tffs.plugin import Download, Stat
@@ -32,9 +31,10 @@ class Scanner(Protocol):
 class CachedFile:
     """One version of one file. It lives as long as a reader, a fetch or a segment refers to it."""
 
-    __slots__ = ("__weakref__", "blocks", "entry", "full_stat", "misses", "scanners", "stat", "store", "tick")
+    __slots__ = ("__weakref__", "blocks", "cache", "entry", "full_stat", "misses", "scanners", "stat", "store", "tick")
 
-    def __init__(self, store: Store, entry: Entry) -> None:
+    def __init__(self, cache: BlockCache, store: Store, entry: Entry) -> None:
+        self.cache = cache  # whose block size the indexes count in; `configure` gives the process another
         self.store = store
         self.entry = entry
         self.stat = entry.stat
@@ -74,7 +74,7 @@ class Fetch:
 class Waiter:
     """A reader's claim on one block of a fetch. The segment is handed over directly, whether or not it is kept."""
 
-    __slots__ = ("arrived", "error", "fetch", "first", "position", "segment")
+    __slots__ = ("answered", "arrived", "error", "fetch", "first", "position", "segment")
 
     def __init__(self, fetch: Fetch, position: int, first: bool) -> None:
         self.fetch = fetch
@@ -82,12 +82,24 @@ class Waiter:
         self.first = first  # nobody had asked for this block
         self.segment: Segment | None = None
         self.error: Exception | None = None
+        self.answered = False
         self.arrived = threading.Lock()
         self.arrived.acquire()
 
+    def answer(self, segment: Segment | None, error: Exception | None) -> None:
+        if not self.answered:
+            self.answered, self.segment, self.error = True, segment, error
+            self.arrived.release()
+
     def wait(self) -> Segment | None:
         """None means that the fetch was interrupted, and the reader should ask again."""
-        self.fetch.task.help()
+        fetch = self.fetch
+        try:
+            fetch.task.help()
+        except BaseException:
+            if fetch.task.failed:  # it ran on this thread, and the interrupt may have kept it from tidying up
+                fetch.file.cache.end(fetch, None)
+            raise
         self.arrived.acquire()
         if self.error is not None:
             raise self.error
@@ -106,7 +118,7 @@ class BlockCache:
         self._pool = pool
         self._lock = threading.Lock()
         smallest = min(_SMALLEST_CHARGE, block_size)
-        self._segments: LRUCache[Segment, int] = LRUCache(self.capacity, getsizeof=partial(max, smallest))
+        self._segments: Lru[Segment, int] = Lru(self.capacity, getsizeof=partial(max, smallest))
         self._files: weakref.WeakValueDictionary[tuple[Store, str], CachedFile] = weakref.WeakValueDictionary()
         self._incoming = 0
 
@@ -128,7 +140,7 @@ class BlockCache:
         with self._lock:
             now = self._changes.ticket().tick
             if self._changes.since(store.scheme, stat.path, entry.ticket.tick):
-                return CachedFile(store, entry)  # for this reader alone: no later one finds it
+                return CachedFile(self, store, entry)  # for this reader alone: no later one finds it
             file = self._files.get(key)
             if file is not None:
                 same = (file.stat.version, file.stat.size) == (stat.version, stat.size)
@@ -138,7 +150,7 @@ class BlockCache:
                         file.entry, file.stat = entry, stat
                     return file
                 self._empty(file)
-            file = self._files[key] = CachedFile(store, entry)
+            file = self._files[key] = CachedFile(self, store, entry)
             return file
 
     def forget(self, store: Store, path: str) -> None:
@@ -169,7 +181,10 @@ class BlockCache:
         with self._lock:
             found = file.blocks.get(position // self.block_size)
             if isinstance(found, Segment):
-                self._segments[found]  # a hit counts as a read
+                try:  # noqa: SIM105 - `suppress` would slow every hit down
+                    self._segments[found]  # a hit counts as a read
+                except KeyError:  # an interrupt came in the middle of its eviction; the bytes are still good
+                    pass
                 result: Segment | Waiter = found
             else:
                 fetch = found or self._claim(file, *next(self._gaps(file, position, stop)))
@@ -208,6 +223,14 @@ class BlockCache:
             self._pool.start(fetch.task)
         return None
 
+    def end(self, fetch: Fetch, failure: Exception | None) -> None:
+        """Give up what a fetch has not delivered, and wake whoever waits for it. May be repeated."""
+        with self._lock:
+            self._release(fetch, fetch.stop)
+            for waiter in fetch.waiters:
+                waiter.answer(None, failure)
+            fetch.waiters.clear()
+
     def _indexes(self, start: int, stop: int) -> range:
         return range(start // self.block_size, -(-stop // self.block_size))
 
@@ -243,12 +266,7 @@ class BlockCache:
         except Exception as error:
             failure = error
         finally:
-            with self._lock:
-                self._release(fetch, fetch.stop)
-                for waiter in fetch.waiters:
-                    waiter.error = failure
-                    waiter.arrived.release()
-                fetch.waiters.clear()
+            self.end(fetch, failure)
 
     def _unwanted(self, fetch: Fetch) -> bool:
         return fetch.cancelled and not fetch.waiters
@@ -258,17 +276,16 @@ class BlockCache:
             if self._release(fetch, segment.stop):
                 self._keep(segment)
             for waiter in [waiter for waiter in fetch.waiters if waiter.position < segment.stop]:
+                waiter.answer(segment, None)
                 fetch.waiters.remove(waiter)
-                waiter.segment = segment
-                waiter.arrived.release()
 
     def _release(self, fetch: Fetch, stop: int) -> bool:
         """Give up a fetch's claim as far as `stop`. False if the file was emptied since the claim was made."""
-        blocks = fetch.file.blocks
-        claimed = fetch.start < stop and blocks.get(fetch.start // self.block_size) is fetch
-        if claimed:
-            for index in self._indexes(fetch.start, stop):
+        blocks, claimed = fetch.file.blocks, False
+        for index in self._indexes(fetch.start, stop):
+            if blocks.get(index) is fetch:
                 del blocks[index]
+                claimed = True
         self._incoming -= stop - fetch.start
         fetch.start = stop
         return claimed

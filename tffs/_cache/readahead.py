@@ -9,6 +9,7 @@ from tffs._cache.blocks import CachedFile, Fetch, Segment
 from tffs._cache.changes import Ticket
 from tffs._cache.stat import Entry
 from tffs._cache.strides import Strides
+from tffs._pool import Task
 from tffs._settings import KIB
 from tffs._store import Store
 from tffs.errors import OpError
@@ -28,19 +29,19 @@ class ReadAhead:
     """Serves one thread at a time."""
 
     def __init__(self, store: Store, entry: Entry, head: Segment | None = None, file: CachedFile | None = None) -> None:
-        self._cache = store.process.blocks
-        self._file = file or self._cache.file(store, entry)
+        self._file = file or store.process.blocks.file(store, entry)
+        self._cache = self._file.cache
         self._held = head
-        self._fetches: deque[Fetch] = deque()
+        self._fetches: deque[Fetch] = deque()  # those that a seek cancels
         self._frontier = 0  # everything from the reader up to here has been asked for
-        self._window = 0
+        self._window = 0  # how far beyond a read to fetch; 0 unless this is a scan
         self._run = 0  # bytes read in sequence
-        self._from_start = True
-        self._slack = 0
+        self._from_start = True  # the run began at byte 0
+        self._slack = 0  # the refill that BufferedReader will ask for after this read
         self._strides: Strides | None = None
         self._foreseen: list[tuple[int, int]] = []
         self._last_size = 0
-        self._next = 0
+        self._next = 0  # where a read in sequence would start; 0 until `begin` has seen one
         self.position = 0
         self.entry = entry
 
@@ -61,22 +62,20 @@ class ReadAhead:
 
     def begin(self, start: int, stop: int) -> None:
         """Take note of a stream's next read, to tell a scan from random access."""
-        cache, size = self._cache, stop - start
-        skipped = start - self._next
+        cache, size, skipped = self._cache, stop - start, start - self._next
+        self._slack = BUFFER if size >= BUFFER else 0
         if skipped > cache.block_size:  # a scan survives its skips while it reads more than it leaves out
             self._run = (min(self._run, self.limit()) if self._window else 0) - skipped
-        if self._run < 0 or skipped < -cache.segment_size or start == 0 or not self._next:
-            self.close()
-            self._from_start, self._next, skipped = start == 0, start, 0
-            if start:
-                self._strides = self._strides or Strides()
-                self._foreseen = self._strides.foresee(start, stop + (BUFFER if size >= BUFFER else 0))
+        if start == 0 or not self._next or self._run < 0 or skipped < -cache.segment_size:
+            self._begin_run(start, stop)
+            skipped = 0
         # BufferedReader splits one large read into a direct part and a refill, which is no sign of a scan.
-        if not size <= BUFFER < self._last_size:
-            evidence = self._run + (size if self._from_start and not skipped else 0)
-            self._window = _GROWTH * evidence if _GROWTH * evidence >= cache.segment_size else 0
+        is_refill = size <= BUFFER < self._last_size
+        if not is_refill:
+            # A reader that came straight from byte 0 is trusted with the read that it has yet to make.
+            window = _GROWTH * (self._run + size if self._from_start and not skipped else self._run)
+            self._window = window if window >= cache.segment_size else 0
         self._run += max(0, stop - max(start, self._next))
-        self._slack = BUFFER if size >= BUFFER else 0
         self._next, self._last_size = max(stop, self._next), size
         if self._window:
             self._join()
@@ -113,21 +112,22 @@ class ReadAhead:
         cache = self._cache
         return min(_WINDOW_SEGMENTS * cache.segment_size, cache.capacity // 2 // max(1, len(cache.scanners)))
 
-    def expect_checksum(self) -> None:
+    def expect_checksum(self) -> Task[Stat] | None:
         """Ask for the checksum beside the body, if the reply to the read did not have it."""
         file = self._file
-        if file.entry.abridged and file.stat.crc32c is None and file.full_stat is None:
-            file.full_stat = file.store.process.pool.submit(partial(_full_stat, file.store, file.entry))
+        task, entry = file.full_stat, file.entry  # read once: other readers of the file change both
+        if task is None and entry.abridged and entry.stat.crc32c is None:
+            task = file.full_stat = file.store.process.pool.submit(partial(_full_stat, file.store, entry))
+        return task
 
     def checksum(self) -> int | None:
-        file = self._file
-        self.expect_checksum()
-        task = file.full_stat
-        if file.stat.crc32c is not None or task is None:
-            return file.stat.crc32c
+        file, task = self._file, self.expect_checksum()
+        known = file.entry.stat.crc32c
+        if known is not None or task is None:
+            return known
         try:
             return task.result().crc32c
-        except OpError:
+        except BaseException:
             file.full_stat = None
             raise
 
@@ -145,7 +145,16 @@ class ReadAhead:
             self._fetches.pop().cancelled = True
         self._frontier = self._window = self._run = self._last_size = 0
 
+    def _begin_run(self, start: int, stop: int) -> None:
+        """Start afresh, with the first read after an open or a seek."""
+        self.close()
+        self._from_start, self._next = start == 0, start
+        if start:
+            self._strides = self._strides or Strides()
+            self._foreseen = self._strides.foresee(start, stop + self._slack)
+
     def _join(self) -> None:
+        """Count among the scans that share the budget, for as long as there is more to fetch."""
         if self._next < self._file.stat.size or self._last_size > self._cache.segment_size:
             self._cache.scanners.add(self)
             self._file.scanners.add(self)
@@ -153,6 +162,7 @@ class ReadAhead:
             self._cache.scanners.discard(self)
 
     def _step(self, span: int) -> int:
+        """The size of each request, when `span` bytes are fetched as parallel ranges."""
         # Many scans at once fill the link between them, and fewer requests then cost less.
         ranges = max(_FEWEST_RANGES, _RANGES_PER_WINDOW // max(1, len(self._cache.scanners)))
         segments = min(span, self.limit()) // ranges // self._cache.segment_size
@@ -175,10 +185,11 @@ class ReadAhead:
         while self._fetches and self._fetches[0].task.done:
             self._fetches.popleft()
         while start < goal:
-            end = min(start + step - start % cache.segment_size if self._window else start + step, size)
-            end = end if self._window else min(end, goal + -goal % cache.block_size)
-            fetches = cache.prefetch(self._file, start, end) if end <= edge else None
-            if fetches is None:
+            if self._window:  # whole ranges that end on a segment, even beyond the goal: the scan will get there
+                end = min(size, start - start % cache.segment_size + step)
+            else:
+                end = min(size, start + step, goal + -goal % cache.block_size)
+            if end > edge or (fetches := cache.prefetch(self._file, start, end)) is None:
                 break
             self._fetches.extend(fetches)
             start = self._frontier = end

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from cachetools import LRUCache
-
 from tffs._cache.changes import Changes, Ticket
+from tffs._cache.lru import Lru
 from tffs._counters import Counters
 from tffs._pool import Task
 from tffs.errors import CancelledError, NotFoundError
@@ -33,7 +32,7 @@ class StatCache:
         self._changes = changes
         self._counters = counters
         self._lock = threading.Lock()
-        self._entries: LRUCache[tuple[Store, str], Entry] = LRUCache(max_entries or math.inf)
+        self._entries: Lru[tuple[Store, str], Entry] = Lru(max_entries or math.inf)
         self._flights: dict[tuple[Store, str, object], tuple[Ticket, Task[Any]]] = {}
 
     def get(self, store: Store, path: str) -> Entry | None:
@@ -68,7 +67,7 @@ class StatCache:
         while True:
             with self._lock:
                 flight = self._flights.get(key)
-                leading = flight is None or not self._holds(store, path, flight[0])
+                leading = flight is None or flight[1].done or not self._holds(store, path, flight[0])
                 if flight is None or leading:
                     ticket = self._changes.ticket()
                     flight = self._flights[key] = ticket, Task(partial(request, ticket))
@@ -102,6 +101,6 @@ class StatCache:
         return Entry(stat, ticket)
 
     def _holds(self, store: Store, path: str, ticket: Ticket) -> bool:
-        ttl = store.settings.stat_ttl
-        fresh = ttl > 0 and self._changes.clock() - ticket.time <= ttl
+        ttl, age = store.settings.stat_ttl, self._changes.clock() - ticket.time
+        fresh = ttl > 0 and age <= ttl and age != math.inf  # that age is too old for an endless TTL too
         return fresh and not self._changes.since(store.scheme, path, ticket.tick)

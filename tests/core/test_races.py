@@ -1,0 +1,156 @@
+"""Ctrl-C at each moment of a read, and other things that happen between two of its steps."""
+
+import contextlib
+import dataclasses
+import gzip
+import itertools
+import math
+import random
+import sys
+import threading
+import tracemalloc
+
+import pytest
+
+import tffs
+from tests.core.conftest import settled
+from tests.support.faults import Call
+from tffs import _api, _pool, _process, errors
+from tffs._cache.readahead import ReadAhead
+from tffs._reader import Reader
+from tffs_ram import RamDriver
+
+DATA = random.Random(0).randbytes(600)
+
+
+class Far(RamDriver):
+    remote = True
+
+    def read(self, path, options):
+        download = super().read(path, options)
+        return dataclasses.replace(download, stat=dataclasses.replace(download.stat, crc32c=None), abridged=True)
+
+
+@pytest.fixture(autouse=True)
+def _far():
+    tffs.register("far", Far, replace=True)
+
+
+def interrupted(call, moment):
+    """Raise KeyboardInterrupt at the nth place where Python looks for signals. False if `call` has fewer."""
+    moments = itertools.count()
+
+    def profile(frame, event, _):
+        watched = frame.f_globals["__name__"].startswith(("tffs._cache", "tffs._pool", "cachetools"))
+        if watched and event in ("call", "c_return") and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(profile)
+        with contextlib.suppress(KeyboardInterrupt):
+            call()
+    finally:
+        sys.setprofile(None)
+    return next(moments) > moment
+
+
+def promptly(call):
+    task = _pool.Task(call)
+    threading.Thread(target=task.run, daemon=True).start()
+    task.wait(20)
+    assert task.done, "it hangs"
+    return task.result()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # an interrupt in a finalizer
+def test_reads_work_after_an_interrupt_at_any_moment(monkeypatch):
+    monkeypatch.setattr(_pool.Pool, "start", lambda _, task: task)  # as if no worker were free: the reader does it all
+    tffs.write_bytes("far://a", DATA)
+    tffs.write_bytes("far://b", DATA)
+    for moment in itertools.count():
+        tffs.configure(block_size=32, cache_size=1024, stat_cache_entries=1, stat_ttl=600)
+        tffs.read_bytes("far://a")
+        if not interrupted(lambda: tffs.read_bytes("far://b"), moment):
+            break
+        assert promptly(lambda: [tffs.read_bytes(f"far://{name}") for name in "bab"]) == [DATA] * 3, moment
+    assert moment > 100
+
+
+def test_an_interrupted_submit_leaves_a_working_pool():
+    for moment in itertools.count():
+        pool, ran = _pool.Pool(1), threading.Event()
+        if not interrupted(lambda pool=pool: pool.submit(int), moment):
+            break
+        pool.submit(ran.set)
+        assert ran.wait(10), moment
+    assert moment > 3
+
+
+def test_another_readers_failure_does_not_skip_the_checksum(monkeypatch):
+    tffs.write_bytes("far://f", DATA)
+    tffs.flush_caches()
+    monkeypatch.setattr(Far, "stat_version", lambda self, path, _: dataclasses.replace(self.stat(path), crc32c=1))
+    ask = ReadAhead.expect_checksum
+
+    def ask_and_lose_it(self):
+        task = ask(self)
+        self._file.full_stat = None  # what a reader that shares the request does when it gives up
+        return task
+
+    monkeypatch.setattr(ReadAhead, "expect_checksum", ask_and_lose_it)
+    with pytest.raises(errors.DataLossError):
+        tffs.read_bytes("far://f")
+
+
+def test_a_new_block_size_in_the_middle_of_an_open(server):
+    tffs.configure(block_size=1024)
+    data = server.put_random("f", 100_000)
+    server.faults.add(Call(lambda: tffs.configure(block_size=4096)), kind="download")
+    with tffs.open(server.url("f"), "rb") as file:
+        settled()
+        file.seek(20_000)
+        assert promptly(lambda: file.read(100)) == data[20_000:20_100]
+
+
+def test_an_old_version_never_enters_a_stat_cache_without_expiry():
+    tffs.configure(stat_ttl=math.inf)
+    tffs.write_bytes("far://f", b"old")
+    at = _api.default._locate("far://f")
+    old = at.store.stat(at.path)
+    tffs.write_bytes("far://f", b"newer")
+    tffs.flush_caches()
+    pinned = Reader(at, old)._ahead.entry  # as an open file has it in a forked child
+    _process.current().stats.put(at.store, old, pinned.ticket)  # as its request for the checksum does
+    assert tffs.stat("far://f").size == 5
+
+
+def test_read_many_does_not_hold_files_decoded(monkeypatch):
+    size, read, stat = 2 << 20, Far.read, Far.stat
+
+    def read_encoded(self, path, options):
+        return dataclasses.replace(read(self, path, options), stat=self.stat(path))
+
+    tffs.write_bytes("far://zeros", gzip.compress(bytes(size)))
+    tffs.flush_caches()
+    monkeypatch.setattr(Far, "read", read_encoded)
+    monkeypatch.setattr(Far, "stat", lambda *args: dataclasses.replace(stat(*args), content_encoding="gzip"))
+    tracemalloc.start()
+    try:
+        contents = tffs.read_many(["far://zeros"] * 16)
+        for _ in range(2):
+            assert len(next(contents)) == size
+            settled()
+        assert tracemalloc.get_traced_memory()[0] < 4 * size
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_failed_listing_of_siblings_does_not_hide_a_directory(monkeypatch):
+    def list_siblings(self, prefixes):
+        raise errors.NotFoundError("one of them is gone")
+
+    monkeypatch.setattr(Far, "list_siblings", list_siblings)
+    monkeypatch.setattr(_pool.Pool, "start", lambda _, task: task)
+    for number in range(8):
+        tffs.write_bytes(f"far://tree/{number}/f", b"")
+    assert sum(len(files) for _, _, files in tffs.walk("far://tree")) == 8

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 
-from tffs import _commit, _directories, _process, _remove, _tree
+from tffs import _commit, _directories, _process, _remove, _tree, _uri
 from tffs._failures import Failures
 from tffs._mounts import Location
 from tffs._reader import Reader, restarting
@@ -18,6 +18,7 @@ from tffs.errors import (
     FileChangedError,
     InvalidArgumentError,
     NotDirectoryError,
+    NotEmptyError,
     NotFoundError,
     OpError,
     UnimplementedError,
@@ -91,21 +92,29 @@ def copy_file(
     return writer.stat
 
 
-def rename(source: Location, target: Location, *, overwrite: bool, meter: Meter = lambda stat, done: None) -> None:
-    """`meter` hears of every file before the first is moved, and is then called from any thread."""
+def rename(
+    source: Location, target: Location, *, overwrite: bool, merge: bool = True, meter: Meter = lambda stat, done: None
+) -> None:
+    """Move a file or a directory.
+
+    Args:
+        merge: whether a directory may be moved onto one that holds something, which `os.rename` refuses.
+        meter: hears of every file before the first is moved, and is then called from any thread.
+    """
     source.store.require_writable(source.path)
     target.store.require_writable(target.path)
     stat = _directories.stat(source, fresh=True)
     if stat.is_dir and not stat.is_link:
         _remove.refuse_link(source)
         if not same_place(source, target):
+            if not merge:
+                _require_vacant(target)
             _move_tree(source, target, overwrite, meter)
         return
     _directories.check_target(target)
     if same_place(source, target, as_names=True):
         return
-    if stat.is_link and same_place(source, target):
-        raise InvalidArgumentError(f"it is a link to {target.url!r}, which it would replace", source.url)
+    _refuse_link_to_target(source, stat, target)
     if not overwrite:
         refuse_existing(target)
     meter(stat, 0)
@@ -150,6 +159,22 @@ def inside(root: Location, relative: str) -> Location:
     return root.to(root.prefix + relative)
 
 
+def is_behind_link(root: Location, relative: str) -> bool:
+    """Whether a symbolic link is at `relative`, or on the way there from `root`."""
+    if root.store.flat:
+        return False
+    straight = _uri.as_directory(place(root) + relative)
+    return place(root.to(root.prefix + relative)).casefold() != straight.casefold()  # a store may respell the case
+
+
+def strictly_inside(root: Location, relative: str) -> Location:
+    """As `inside`, and refusing a link, through which the write would replace a file that nobody named."""
+    at = inside(root, relative)
+    if is_behind_link(root, relative):
+        raise InvalidArgumentError(f"a symbolic link would lead it out of {at.url!r}; remove the link")
+    return at
+
+
 def _is_windows_path(name: str) -> bool:
     return os.name == "nt" and ("\\" in name or ":" in name)
 
@@ -177,6 +202,17 @@ def _require_unchanged(source: Location, stat: Stat) -> None:
     now = source.store.find(source.path)
     if now is None or now.version != stat.version:
         raise FileChangedError("it was replaced or deleted while it was being copied", source.url) from None
+
+
+def _require_vacant(target: Location) -> None:
+    with suppress(NotFoundError, NotDirectoryError), closing(target.store.list(target.prefix)) as entries:
+        if not all(map(_directories.is_marker, entries)):
+            raise NotEmptyError("the directory is not empty; remove it first, or merge with tffs.rename", target.url)
+
+
+def _refuse_link_to_target(source: Location, stat: Stat, target: Location) -> None:
+    if stat.is_link and same_place(source, target):
+        raise InvalidArgumentError(f"it is a link to {target.url!r}, which it would replace", source.url)
 
 
 def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool, advance: Advance) -> None:
@@ -232,9 +268,8 @@ def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter
     failures = Failures()
     # Listed in full first: a tree that moves up into its parent could otherwise meet its own files again.
     listed = list(_tree.entries(source, follow_links=False, onerror=partial(_remove.note_below_top, source, failures)))
-    destination = place(target)
     if same_world(source, target):
-        top = place(source)
+        top, destination = place(source), place(target)
         if any(f"{destination}{entry.path[start:]}".startswith(top) for entry in listed):
             raise InvalidArgumentError(
                 f"part of it would land in itself; move it to {target.url!r} in two steps", source.url
@@ -243,15 +278,14 @@ def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter
     def move(entry: Stat) -> Stat | None:
         """Return a directory once its counterpart exists."""
         try:
-            to = inside(target, entry.path[start:])
-            if not (target.store.flat or same_world(source, target) or place(to).startswith(destination)):
-                raise InvalidArgumentError(f"a symbolic link would lead it out of {target.url!r}; remove the link")
+            to = strictly_inside(target, entry.path[start:])
             if entry.path.endswith("/"):
                 if entry.size and store.flat:
                     raise InvalidArgumentError("it is named like a directory but holds data, so it was left alone")
                 if entry.path != source.prefix or len(listed) == 1 or store.flat:
                     make_directory(to)
                 return entry
+            _refuse_link_to_target(source.to(entry.path), entry, to)
             if store.flat and not target.store.flat:
                 make_directory(to.to(to.path.rpartition("/")[0]))
             _move_file(source.to(entry.path), entry, to, overwrite, partial(meter, entry))

@@ -85,6 +85,15 @@ def test_touch_rename_and_unlink(root):
         moved.unlink()
 
 
+def test_a_directory_replaces_only_an_empty_one(root):
+    top = plant(Path(root), "new/file", "old/file")
+    with pytest.raises(OSError, match="not empty"):
+        (top / "new").rename(top / "old")
+    (top / "empty").mkdir()
+    (top / "new").rename(top / "empty").rename(top / "fresh")
+    assert [(top / name / "file").read_text() for name in ("fresh", "old")] == ["new/file", "old/file"]
+
+
 def test_rename_across_schemes(server, tmp_path):
     (plant(Path(tmp_path), "file") / "file").rename(Path(server.url("file")))
     assert (server.get("file"), os.listdir(tmp_path)) == (b"file", [])

@@ -168,3 +168,22 @@ def test_what_has_no_content_is_reported(place, there):
         tffs.sync(source, target)
     assert raised.value.failures.keys() == {f"{source}/{name}" for name in ("dangling", "self", "pipe")}
     assert read(target) == {"good": b"1"}
+
+
+def test_a_moved_link_does_not_replace_what_it_leads_to(place):
+    source, target = write(place("local"), {"other": b"x"}), write(place("local"), {"file": b"only"})
+    os.symlink(f"{target}/file", f"{source}/file")
+    with pytest.raises(ValueError, match="which it would replace"):
+        tffs.rename(source, target)
+    assert read(target) == {"file": b"only", "other": b"x"}
+
+
+@pytest.mark.parametrize("here", ["local", "ram"])
+@pytest.mark.parametrize("leads_to", ["../outside", "beside"])
+def test_a_move_goes_through_no_link_at_the_destination(place, here, leads_to):
+    top = write(place("local"), {"outside/file": b"old", "target/beside/file": b"old"})
+    os.symlink(leads_to, f"{top}/target/link")
+    source = write(place(here), {"link/file": b"new"})
+    with pytest.raises(ValueError, match="symbolic link"):
+        tffs.rename(source, f"{top}/target")
+    assert (read(source), set(read(top).values())) == ({"link/file": b"new"}, {b"old"})

@@ -12,7 +12,7 @@ from tffs import _directories, _glob
 from tffs._api import default
 from tffs._cli import output
 from tffs._mounts import Location
-from tffs._transfer import place
+from tffs._transfer import is_behind_link
 from tffs.errors import NotDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
@@ -32,9 +32,6 @@ class Errors:
 
     def __init__(self) -> None:
         self._any = False
-
-    def __bool__(self) -> bool:
-        return self._any
 
     def __enter__(self) -> Errors:
         return self
@@ -71,8 +68,7 @@ def expand(path: str) -> list[Operand]:
     found = [each for each in at.store.map(_match, _glob.glob(at), _STATS_AHEAD) if each is not None]
     if "**" in (parts := at.path.split("/")):
         found = [each for each in found if not (parts[-1] and each.stat.is_dir)]
-        if not at.store.flat:
-            found = [each for each in found if not _is_behind_link(each.at, parts.index("**"))]
+        found = [each for each in found if not _is_behind_link(each.at, parts.index("**"))]
     if not found:
         raise NotFoundError("nothing has this name or matches it as a pattern", path)
     return found
@@ -81,7 +77,7 @@ def expand(path: str) -> list[Operand]:
 def _is_behind_link(at: Location, depth: int) -> bool:
     """Python's `**` follows links and a shell's does not, which is what `rm` and `mv` need."""
     names = [f"{name}/" for name in at.path.split("/")[:-1]]
-    return place(at.to("".join(names))) != place(at.to("".join(names[:depth]))) + "".join(names[depth:])
+    return is_behind_link(at.to("".join(names[:depth])), "".join(names[depth:]))
 
 
 def _match(url: str) -> Operand | None:

@@ -11,7 +11,7 @@ from dataclasses import fields
 from stat import S_IFDIR, S_IFREG
 from typing import IO, Any, Literal, Self, overload
 
-from tffs import _uri
+from tffs import _transfer, _uri
 from tffs._api import default as _fs
 from tffs._path.lexical import Lexical, is_url
 from tffs._streams.reading import BinaryReader, TextReader
@@ -201,9 +201,9 @@ class Path(Lexical):
                 raise
 
     def rename(self, target: PathArg) -> Self:
-        """As `tffs.rename`, to any scheme, and return the new path."""
+        """Move to any scheme, and return the new path. As in pathlib, a directory is not merged into another."""
         moved = type(self)(target)
-        _fs.rename(self, target)
+        _transfer.rename(*_fs._locate_pair(self, target), overwrite=True, merge=False)
         return moved
 
     replace = rename

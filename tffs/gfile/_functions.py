@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import overload
 
-from tffs import _api, _uri
+from tffs import _api, _transfer, _uri
 from tffs.errors import (
     AlreadyExistsError,
     FailedPreconditionError,
     InvalidArgumentError,
     IsDirectoryError,
     NotDirectoryError,
-    NotEmptyError,
     NotFoundError,
     OpError,
     PermissionDeniedError,
@@ -160,9 +159,7 @@ def rename(src: Name, dst: Name, overwrite: bool = False) -> None:
                 raise _not_into(target)
         elif not onto_directory:
             raise NotDirectoryError("a directory cannot replace a file or a link; remove that first", target)
-        elif next(_api.scandir(target), None) is not None:
-            raise NotEmptyError("the directory is not empty; remove it first, or merge with tffs.rename", target)
-    _api.rename(source, target, overwrite=overwrite)
+    _transfer.rename(*_api.default._locate_pair(source, target), overwrite=overwrite, merge=False)
 
 
 @overload

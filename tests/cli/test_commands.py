@@ -188,3 +188,23 @@ def test_emulator_runs_a_command_and_passes_on_its_status(cli, emulator, monkeyp
     program = "import sys, tffs; print(tffs.listdir('gs://for-the-command')); sys.exit(7)"
     assert cli("emulator", "--bucket", "for-the-command", "--", sys.executable, "-c", program) == (7, "[]\n", "")
     cli("emulator", "--", "./no-such-program").failed("cannot run", 127)
+
+
+def test_mv_merges_no_two_sources(cli, root):
+    write(root, {"x/d/f": b"1", "y/d/f": b"2"})
+    cli("mv", f"{root}/x/d", f"{root}/y/d", f"{root}/out/").failed("would replace")
+    assert (read(f"{root}/out"), read(f"{root}/y")) == ({"d/f": b"1"}, {"d/f": b"2"})
+
+
+def test_mv_spreads_a_directory_over_no_other_source(cli):
+    write(".", {"f": b"1", "x/f": b"2"})
+    cli("mv", "f", "x/.", "out/").failed("move it alone")
+    assert read(".") == {"out/f": b"1", "x/f": b"2"}
+
+
+@pytest.mark.parametrize(("command", "words"), [("mv", "would replace"), ("cp", "same file")])
+def test_a_source_that_is_in_the_destination_is_not_replaced(cli, root, command, words):
+    files = {"a/x": b"1", "b/x": b"2"}
+    top = write(f"{root}/top", files)
+    ran = cli(command, f"{top}/a/x", f"{top}/b/x", f"{top}/b/")
+    assert (ran.status, words in ran.err, read(top)) == (1, True, files)

@@ -59,7 +59,7 @@ def cp(
             for directory in (each for each in operands if each.stat.is_dir):
                 errors.add(IsDirectoryError("it is a directory; add -r to copy it", directory.at.url))
             operands = [each for each in operands if not each.stat.is_dir]
-        for (source, stat, _), to in _landings(operands, target, len(sources) > 1, errors):
+        for (source, stat, _), to in _landings(operands, target, len(sources) > 1, errors, moving=False):
             with errors.reported():
                 if stat.is_dir:
                     with Bar() as bar:
@@ -82,7 +82,7 @@ def cp(
 def mv(sources: Sources, destination: Destination) -> None:
     """Move or rename files and directories."""
     with Errors() as errors:
-        landings = _landings(list(errors.expand(sources)), locate(destination), len(sources) > 1, errors)
+        landings = _landings(list(errors.expand(sources)), locate(destination), len(sources) > 1, errors, moving=True)
         failures, bar = Failures(), Bar()
 
         def move(landing: tuple[Operand, Location]) -> None:
@@ -113,7 +113,7 @@ def _upload_input(target: Location) -> None:
 
 
 def _landings(
-    operands: list[Operand], target: Location, several: bool, errors: Errors
+    operands: list[Operand], target: Location, several: bool, errors: Errors, *, moving: bool
 ) -> list[tuple[Operand, Location]]:
     """Where each operand goes: to `target` itself, or into it."""
     if not operands:
@@ -127,25 +127,38 @@ def _landings(
             )
     if not target.store.flat:
         _transfer.make_directory(target)
-    return list(_into(operands, target, errors))
+    return list(_into(operands, target, errors, moving))
 
 
-def _into(operands: list[Operand], directory: Location, errors: Errors) -> Iterable[tuple[Operand, Location]]:
+def _into(
+    operands: list[Operand], directory: Location, errors: Errors, moving: bool
+) -> Iterable[tuple[Operand, Location]]:
+    """Copies of two directories may be merged, as by `cp`. Moved ones may not: what is replaced would be gone."""
+
+    def comes_from_elsewhere(operand: Operand) -> bool:
+        return not _transfer.same_place(operand.at, directory.to(directory.prefix + _name(operand)), as_names=True)
+
     taken: dict[str, str] = {}
-    for operand in operands:
-        source = operand.at
-        name = source.path.rstrip("/").rpartition("/")[2]
-        if name in ("", ".", "..") and operand.stat.is_dir and not operand.matched:
-            yield operand, directory  # as `cp -r source/. directory` copies what is in the source
-            continue
+    for operand in sorted(operands, key=comes_from_elsewhere):  # a source that is there already keeps its name
+        source, name, is_dir = operand.at, _name(operand), operand.stat.is_dir
         with errors.reported():
+            if name in ("", ".", "..") and is_dir and not operand.matched:
+                if moving and len(operands) > 1:
+                    raise InvalidArgumentError("what it holds could replace another source; move it alone", source.url)
+                yield operand, directory  # as `cp -r source/. directory` copies what is in the source
+                continue
             to = _transfer.inside(directory, name)
             if not to.store.flat:
                 find_unlinked(to)
-            if not operand.stat.is_dir and name in taken:
-                raise AlreadyExistsError(f"it would replace what {taken[name]!r} becomes: {to.url!r}", source.url)
-            taken[name] = source.url
+            claim = f"{name}/" if is_dir and to.store.flat else name  # a bucket can hold both
+            if claim in taken and (moving or not is_dir):
+                raise AlreadyExistsError(f"it would replace what {taken[claim]!r} becomes: {to.url!r}", source.url)
+            taken[claim] = source.url
             yield operand, to
+
+
+def _name(operand: Operand) -> str:
+    return operand.at.path.rstrip("/").rpartition("/")[2]
 
 
 def _is_directory(at: Location) -> bool:

@@ -16,7 +16,7 @@ from tffs.errors import (
 
 _T = TypeVar("_T")
 
-_SHOWN = 3
+NAMED = 3  # the most paths that a message names
 
 
 class Failures:
@@ -24,9 +24,6 @@ class Failures:
         self.errors: dict[str, OpError] = {}
         self._hopeless = False
         self._stopped = False
-
-    def __bool__(self) -> bool:
-        return bool(self.errors)
 
     def add(self, error: OpError, url: str | None = None) -> None:
         self.errors[url or error.filename] = error
@@ -48,12 +45,14 @@ class Failures:
         if not self.errors:
             return
         first, count = next(iter(self.errors.values())), len(self.errors)
-        shown = "; ".join(f"{path!r}: {error.message}" for path, error in list(self.errors.items())[:_SHOWN])
+        shown = "; ".join(f"{path!r}: {error.message}" for path, error in list(self.errors.items())[:NAMED])
         message = f"{count} {'path was' if count == 1 else 'paths were'} not {outcome}: {shown}"
-        if count > _SHOWN:
-            message += f"; and {count - _SHOWN} more, in this error's `failures`"
+        if count > NAMED:
+            message += f"; and {count - NAMED} more"
         message += ". The call stopped there, and left the rest untried" if self._stopped else ". The rest were"
         kind = FileChangedError if isinstance(first, NotFoundError) else type(first)  # `url` itself was found
         error = kind(f"{message}. Mend the cause and repeat the call", url)
         error.failures = self.errors
+        if count > NAMED:  # a traceback shows a note; the command, which lists the paths itself, does not
+            error.add_note("This error's `failures` maps each path to its own error.")
         raise error from first

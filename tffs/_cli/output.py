@@ -8,10 +8,10 @@ import os
 import sys
 from collections.abc import Mapping
 
+from tffs._failures import NAMED
 from tffs.errors import OpError
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
-_SEE_FAILURES = "in this error's `failures`"
 
 
 def prepare() -> None:
@@ -38,10 +38,10 @@ def complain(text: str) -> None:
 def report(error: Exception) -> None:
     """One line. Only where more paths have failed than it can name does each of them get its own first."""
     text = str(error) if isinstance(error, OSError) else f"unexpected {error!r}"
-    if isinstance(error, OpError) and _SEE_FAILURES in text:
+    if isinstance(error, OpError) and len(error.failures) > NAMED:
         for path, failure in error.failures.items():
             complain(f"{path!r}: {failure.message}")
-        text = text.replace(_SEE_FAILURES, "listed above")
+        text += ". The paths are listed above"
     complain(text)
 
 

@@ -45,10 +45,15 @@ def rmtree(at: Location) -> None:
     failures.check("deleted", at.url)
 
 
+def is_link(at: Location) -> bool:
+    with suppress(NotFoundError):
+        return "lstat" in at.store.offers and at.store.fresh_stat(at.path.rstrip("/") or at.path, of_link=True).is_link
+    return False
+
+
 def refuse_link(at: Location) -> None:
-    with suppress(NotFoundError):  # the listing says what that means
-        if "lstat" in at.store.offers and at.store.fresh_stat(at.path.rstrip("/") or at.path, of_link=True).is_link:
-            raise NotDirectoryError("it is a symbolic link; `remove` deletes the link itself", at.url)
+    if is_link(at):
+        raise NotDirectoryError("it is a symbolic link; `remove` deletes the link itself", at.url)
 
 
 def note_below_top(top: Location, failures: Failures, error: OpError) -> None:

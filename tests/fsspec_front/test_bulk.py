@@ -1,6 +1,7 @@
 """Calls on many files: what they do, what they cost, and that they overlap."""
 
 import asyncio
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
@@ -9,6 +10,7 @@ from fsspec.callbacks import Callback
 
 import tffs
 from tests.support.faults import Cut, Gate
+from tests.sync.trees import read, write
 
 NAMES = [f"top/{index % 3}/{index}" for index in range(12)]
 
@@ -213,3 +215,60 @@ def test_local_disk_has_real_directories(tmp_path):
     fs.rm(tmp_path / "d", recursive=True)
     assert fs.find(tmp_path, withdirs=True) == [f"{tmp_path}{name}" for name in ("", "/e", "/e/a", "/e/empty")]
     assert fs.cat(tmp_path / "e/a") == b"ab"
+
+
+def test_no_file_lands_in_a_directory_that_the_same_call_moves(place):
+    fs, top = place
+    files = {f"{top}/a/x": b"a", f"{top}/b": b"b"}
+    fs.pipe(files)
+    with pytest.raises(ValueError, match="two calls"):
+        fs.mv([f"{top}/a", f"{top}/b"], [f"{top}/c", f"{top}/c/x"])
+    assert fs.cat(top, recursive=True) == files
+
+
+def test_a_mapper_deletes_keys_and_not_patterns(place):
+    fs, top = place
+    mapper = fs.get_mapper(top)
+    mapper.setitems(dict.fromkeys(["x1", "y*", "yz"], b""))
+    mapper.delitems(["x[1]", "y*"])
+    assert sorted(mapper) == ["x1", "yz"]
+
+
+@pytest.fixture
+def linked(tmp_path, monkeypatch):
+    """The local filesystem, in a directory where `tree/link` leads to `kept`."""
+    monkeypatch.chdir(tmp_path)
+    write(".", {"kept/file": b"old", "tree/other": b""})
+    os.symlink(tmp_path / "kept", "tree/link")
+    return tffs.fsspec.filesystem("file")
+
+
+@pytest.mark.parametrize("maxdepth", [None, 3])
+@pytest.mark.parametrize("path", ["tree/*", "tree/link", "tree"])
+def test_rm_takes_a_link_and_not_what_it_leads_to(linked, path, maxdepth):
+    linked.rm(path, recursive=True, maxdepth=maxdepth)
+    assert (read("kept"), os.path.lexists("tree/link")) == ({"file": b"old"}, False)
+
+
+@pytest.mark.parametrize("path", ["tree/*", "tree/link", ["tree/link"]])
+def test_mv_takes_a_link_and_not_what_it_leads_to(linked, path):
+    linked.mv(path, "moved/", recursive=True)
+    assert (read("kept"), os.path.islink("moved/link")) == ({"file": b"old"}, True)
+
+
+def test_a_download_goes_through_no_link(linked, place):
+    fs, top = place
+    fs.pipe(f"{top}/link/file", b"new")
+    with pytest.raises(ValueError, match="symbolic link"):
+        fs.get(f"{top}/", "tree", recursive=True)
+    assert read("kept") == {"file": b"old"}
+    fs.get(f"{top}/link/", "tree/link", recursive=True)  # the destination itself may be one
+    assert read("kept") == {"file": b"new"}
+
+
+@pytest.mark.parametrize("path", ["", "."])
+def test_the_working_directory_is_not_removed(linked, path):
+    for call in (lambda: linked.rm(path, recursive=True), linked.get_mapper(path).clear):
+        with pytest.raises(ValueError, match="working directory"):
+            call()
+    assert read("kept") == {"file": b"old"}

@@ -14,7 +14,7 @@ from fsspec.compression import compr
 from fsspec.core import get_compression
 from fsspec.mapping import FSMap
 
-from tffs import _bulk, _directories, _remove
+from tffs import _bulk, _directories, _remove, _transfer, _uri
 from tffs._failures import Failures
 from tffs._streams.base import MODES, check_text_arguments
 from tffs._uri import PathArg
@@ -88,7 +88,7 @@ class Content(Searching):
         """As fsspec's, except that "omit" leaves out only what is missing, and raises any other failure."""
         _check_choice(on_error, "raise", "omit", "return")
         options.pop("batch_size", None)
-        found = self._expand(path, recursive, options.pop("maxdepth", None))
+        found = self._expand(path, recursive, options.pop("maxdepth", None), "named")
         names = [name for name, info in found.items() if not is_directory(info)]
         if is_single(path) and names == [self._spelled(as_list(path)[0])]:
             return self.cat_file(names[0], **options)
@@ -175,24 +175,36 @@ class Content(Searching):
     def rm(self, path: Paths, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
         """Of several names, those that are missing are passed over. A bucket is emptied, and never removed."""
         paths, whole = as_list(path), recursive and maxdepth is None
-        found = self._expand(paths, recursive and not whole, maxdepth)
+        if recursive:
+            self._spare_working_directory(paths)
+        found = self._expand(paths, recursive and not whole, maxdepth, "none")
         if len(paths) == 1 and list(found.values()) == [None] and not whole:
             self.rm_file(paths[0])
             return
-        top, failures = self._at(""), Failures()
         files = [
             Stat(path=name, version=(info or {}).get("generation"))
             for name, info in found.items()
             if not (is_directory(info) or (whole and info is None))
         ]
-        top.store.require_writable(next(iter(found), ""))
-        _remove.delete_files(top, files, failures)
-        failures.check("deleted", self._url(paths[0] if paths else ""))
+        self._delete(files, paths[0] if paths else "")
         if whole:
             trees = [f"{name}/" for name in topmost(name for name in found if is_directory(found[name]))]
             trees += [name for name, info in found.items() if info is None]
-            if not any(list(top.store.map(self._remove_all, trees, FILES_AHEAD))) and trees and not files:
+            if not any(list(self._at("").store.map(self._remove_all, trees, FILES_AHEAD))) and trees and not files:
                 raise NotFoundError("no such file or directory", self._url(trees[0]))
+
+    def _delete(self, files: list[Stat], named: PathArg) -> None:
+        """In batches, passing over what is missing. An error bears the path `named`."""
+        top, failures = self._at(named), Failures()
+        top.store.require_writable(top.path)
+        _remove.delete_files(top, files, failures)
+        failures.check("deleted", top.url)
+
+    def _spare_working_directory(self, paths: Iterable[PathArg]) -> None:
+        """As fsspec's own local filesystem does, for it is what an empty variable comes to."""
+        for at in map(self._at, paths) if self._scheme == _uri.LOCAL else ():
+            if _transfer.same_place(at, at.to(".")) and not _remove.is_link(at):
+                raise InvalidArgumentError("it is the working directory; leave it before you remove it", at.url)
 
     def _remove_all(self, path: str) -> bool:
         """Remove the file and the directory of this name, and say whether there was either."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from glob import has_magic
-from typing import Any
+from typing import Any, Literal
 
-from tffs import _directories, _tree
+from tffs import _directories, _remove, _tree
 from tffs._listings import Listing
 from tffs._mounts import Location
 from tffs._uri import PathArg
@@ -16,6 +16,8 @@ from tffs.fsspec._base import Base, Info, describe, directory, is_directory
 from tffs.plugin import Stat
 
 Paths = PathArg | Iterable[PathArg]
+# Which links to directories are entered: all, those that were named or matched, or none, as by `rm` and `mv`.
+Links = Literal["all", "named", "none"]
 
 
 class Searching(Base):
@@ -111,18 +113,17 @@ class Searching(Base):
         """`a[1].txt` is a name if something has it. As a pattern it would miss that file, and match another."""
         return has_magic(path) and ("*" in path or not self.exists(path))
 
-    def _expand(
-        self, paths: Paths, recursive: bool, maxdepth: int | None, *, follow_links: bool = False
-    ) -> dict[str, Info | None]:
+    def _expand(self, paths: Paths, recursive: bool, maxdepth: int | None, links: Links) -> dict[str, Info | None]:
         """fsspec's `expand_path` with what the listings told of each name, so that nothing needs to be asked again."""
         _check_depth(maxdepth)
+        follow_links = links == "all"
 
         def expand(path: str) -> dict[str, Info | None]:
             found: dict[str, Info | None]
             if not self._is_pattern(path):
-                found = below(path, maxdepth) if recursive else {}
+                found = below(path, maxdepth) if recursive and not is_bare_link(path) else {}
                 return found or {path: None}
-            found = dict(self.glob(path, maxdepth, detail=True, follow_links=follow_links))
+            found = with_bare_links(self.glob(path, maxdepth, detail=True, follow_links=follow_links))
             if recursive and maxdepth != 1:
                 matched = [name for name in found if is_directory(found[name])]
                 tops = [f"{name}/" for name in (topmost(matched) if maxdepth is None else matched)]
@@ -131,8 +132,14 @@ class Searching(Base):
                     found |= more
             return found
 
-        def below(top: str, depth: int | None) -> dict[str, Any]:
-            return dict(self.find(top, depth, withdirs=True, detail=True, follow_links=follow_links))
+        def below(top: str, depth: int | None) -> dict[str, Info | None]:
+            return with_bare_links(self.find(top, depth, withdirs=True, detail=True, follow_links=follow_links))
+
+        def is_bare_link(path: str) -> bool:
+            return links == "none" and _remove.is_link(self._at(path))
+
+        def with_bare_links(found: dict[str, Info]) -> dict[str, Info | None]:
+            return {name: None if is_directory(info) and is_bare_link(name) else info for name, info in found.items()}
 
         store, spelled = self._at("").store, [self._spelled(path) for path in as_list(paths)]
         parallel = len(spelled) > 1 and (recursive or any(map(has_magic, spelled)))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from fsspec.mapping import FSMap
+
+from tffs.plugin import Stat
 
 
 class Mapper(FSMap):  # type: ignore[misc]
@@ -23,7 +26,11 @@ class Mapper(FSMap):  # type: ignore[misc]
         except self.missing_exceptions as error:
             raise KeyError(key) from error
 
+    def delitems(self, keys: Iterable[str]) -> None:
+        self.fs._delete([Stat(path=self._key_to_str(key)) for key in keys], self.root)
+
     def clear(self) -> None:
+        self.fs._spare_working_directory([self.root])
         with suppress(FileNotFoundError):
             self.fs._core.rmtree(self.fs._url(self.root))
 

@@ -18,7 +18,7 @@ from tffs._writer import Writer
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotEmptyError, NotFoundError
 from tffs.fsspec._base import Info, is_directory
 from tffs.fsspec._content import FILES_AHEAD, Content, write_mode
-from tffs.fsspec._listing import Paths, as_list, is_single
+from tffs.fsspec._listing import Links, Paths, as_list, is_single
 from tffs.plugin import CreateOptions
 
 _PIECE = MIB
@@ -146,7 +146,7 @@ class Transfers(Content):
                 return
             if not recursive and not self._is_pattern(source) and is_directory(self.info(source)):
                 raise IsDirectoryError("it is a directory; pass recursive=True to move it", self._url(source))
-        pairs = self._plan(path1, self, path2, recursive, maxdepth, follow_links=False)
+        pairs = self._plan(path1, self, path2, recursive, maxdepth, links="none")
         if (
             is_single(path1)
             and pairs
@@ -155,6 +155,7 @@ class Transfers(Content):
         ):
             self.mv_file(f"{pairs[0].source}/", pairs[0].target)  # the whole tree, markers too
             return
+        _refuse_nesting(self, pairs)
         _run(self.mv_file, self._make_directories(pairs), FILES_AHEAD, DEFAULT_CALLBACK, {})
         for pair in reversed(pairs):
             if is_directory(pair.info):
@@ -180,13 +181,13 @@ class Transfers(Content):
         recursive: bool,
         maxdepth: int | None,
         *,
-        follow_links: bool = True,
+        links: Links = "all",
     ) -> list[_Pair]:
         """What goes where. Whatever is wrong with that is raised here, before anything is written."""
         single = is_single(source)
         sources, targets = [self._spelled(path) for path in as_list(source)], list(map(other._spelled, as_list(target)))
         if single or is_single(target):
-            found = self._expand(sources, recursive, maxdepth, follow_links=follow_links)
+            found = self._expand(sources, recursive, maxdepth, links)
             if single and (not recursive or maxdepth is not None):
                 found = {name: info for name in found if not is_directory(info := found[name] or self.info(name))}
             listed = sorted(found.items())
@@ -211,7 +212,7 @@ class Transfers(Content):
 
 def _require_inside(fs: Transfers, root: str, path: str, url: str) -> None:
     try:
-        _transfer.inside(fs._at(root), path[len(root.rstrip("/")) + 1 :])
+        _transfer.strictly_inside(fs._at(root), path[len(root.rstrip("/")) + 1 :])
     except InvalidArgumentError as error:
         error.filename = url
         raise
@@ -223,9 +224,21 @@ def _refuse_clashes(fs: Transfers, files: list[_Pair], *, same_store: bool) -> N
     sources = {pair.source for pair in files} if same_store else set()
     for source, target, _ in files:
         if uses[target] > 1 or (target != source and target in sources):
-            raise InvalidArgumentError(
-                f"{source!r} would replace another file of the same call here; do it in two calls", fs._url(target)
-            )
+            raise _clash(source, fs._url(target))
+
+
+def _refuse_nesting(fs: Transfers, pairs: list[_Pair]) -> None:
+    """A source that no listing has shown may be a directory, which moves whole: nothing else may land in it."""
+    unlisted = {name.rstrip("/"): pair.source for pair in pairs if pair.info is None for name in pair[:2]}
+    for source, target, _ in pairs:
+        above = f"{target.rstrip('/')}/"
+        while above := above.rpartition("/")[0]:
+            if unlisted.get(above, source) != source and fs.isdir(unlisted[above]):
+                raise _clash(source, fs._url(target))
+
+
+def _clash(source: str, url: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{source!r} would replace another file of the same call here; do it in two calls", url)
 
 
 def _run(call: Callable[..., None], files: list[_Pair], ahead: int, callback: Any, options: dict[str, Any]) -> None:

@@ -5,15 +5,13 @@ Without them zarr would use fsspec's wrapper, which has only the event loop's fe
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
-from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
 
 from fsspec.asyn import get_loop
 
-from tffs import _process
+from tffs.aio import _jobs
 from tffs.fsspec._transfers import Transfers
 
 _T = TypeVar("_T")
@@ -38,17 +36,7 @@ class Coroutines(Transfers):
 
 
 async def _on_pool(call: Callable[[], _T]) -> _T:
-    future: Future[_T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(call())
-            except BaseException as error:
-                future.set_exception(error)
-
-    _process.current().pool.submit(run)
-    return await asyncio.wrap_future(future)
+    return await _jobs.outcome(_jobs.submit(call))
 
 
 def _mirror(name: str) -> Callable[..., Coroutine[Any, Any, Any]]:

@@ -62,6 +62,11 @@ def test_names_and_signatures_are_as_pinned():
     assert sorted(lines()) == PINNED.read_text().splitlines()
 
 
+def test_the_fronts_show_nothing_else():
+    for module in map(importlib.import_module, ["tffs.aio", "tffs.fsspec", "tffs.gfile", "tffs_fsspec"]):
+        assert [name for name in dir(module) if name[0].isalpha()] == sorted(module.__all__)
+
+
 def test_every_other_module_is_private():
     names = [module.name for module in pkgutil.walk_packages(tffs.__path__, "tffs.")]
     assert sorted(name for name in names if "._" not in name) == sorted(MODULES[1:7])

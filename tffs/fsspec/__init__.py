@@ -3,21 +3,19 @@
 The protocols `tffs+gs://` and `tffs+ram://` need no import. Plain `gs://` stays gcsfs's until `install("gs")`.
 """
 
-from __future__ import annotations
-
-from typing import Any
+from typing import Any as _Any
 
 import fsspec as _fsspec
 
 from tffs import _registry, _uri
-from tffs.errors import InvalidArgumentError
+from tffs import errors as _errors
 from tffs.fsspec._classes import GsFileSystem, RamFileSystem
 from tffs.fsspec._classes import class_for as _class_for
 
 __all__ = ["GsFileSystem", "RamFileSystem", "filesystem", "install"]
 
 
-def filesystem(scheme: str, **settings: Any) -> _fsspec.AbstractFileSystem:
+def filesystem(scheme: str, **settings: _Any) -> _fsspec.AbstractFileSystem:
     """An fsspec filesystem for any scheme of tffs. It takes `tffs.filesystem`'s settings, and for `gs` gcsfs's too."""
     return _class_for(_registry.normal(scheme), False)(**settings)
 
@@ -28,7 +26,9 @@ def install(scheme: str) -> None:
     # A scheme without a plugin is itself served by fsspec, and the two would hand it back and forth.
     possible = [each for each in _registry.schemes() if each not in (_uri.LOCAL, _registry.FALLBACK)]
     if scheme not in possible:
-        raise InvalidArgumentError(f"tffs cannot take over {scheme}:// in fsspec; it can take {', '.join(possible)}")
+        raise _errors.InvalidArgumentError(
+            f"tffs cannot take over {scheme}:// in fsspec; it can take {', '.join(possible)}"
+        )
     front = _class_for(scheme, True)
     for protocol in front.protocol:
         if not protocol.startswith("tffs+"):

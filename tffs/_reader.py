@@ -55,7 +55,7 @@ class Reader:
 
     @property
     def gzipped(self) -> bool:
-        return (self.stat.content_encoding or "").lower() == "gzip"
+        return is_gzipped(self.stat)
 
     def views(self, start: int, stop: int, *, stream: bool = True) -> Iterator[memoryview]:
         """The stored bytes [start, stop) in pieces. `stream` says that more reads may follow where this one ends."""
@@ -131,6 +131,10 @@ class Reader:
             )
             self._ahead.distrust()
             raise self._corrupt
+
+
+def is_gzipped(stat: Stat) -> bool:
+    return (stat.content_encoding or "").lower() == "gzip"
 
 
 def restarting(read: Callable[[], _T]) -> _T:

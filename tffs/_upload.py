@@ -14,7 +14,7 @@ from typing import cast
 from tffs import _commit
 from tffs._mounts import Location
 from tffs._pool import Task, check_cancelled
-from tffs._reader import Reader
+from tffs._reader import Reader, is_gzipped
 from tffs._retry import log
 from tffs._store import Store
 from tffs.errors import (
@@ -263,7 +263,7 @@ def append_options(store: Store, path: str, options: CreateOptions, base: Stat |
         return _commit.prepared(store, path, replace(options, if_absent=True, if_version=None))
     if base.is_dir:
         raise IsDirectoryError("it is a directory, not a file", store.url(path))
-    if (base.content_encoding or "").lower() == "gzip":
+    if is_gzipped(base):
         raise UnimplementedError(
             "it has Content-Encoding: gzip, which plain bytes at its end would break. Write it anew", store.url(path)
         )

@@ -152,6 +152,13 @@ def test_an_error_is_one_line(cli, arguments, words, status):
     cli(*arguments).failed(words, status)
 
 
+@pytest.mark.parametrize("command", ["cp", "mv"])
+def test_memory_is_no_destination(cli, tmp_path, command):
+    (tmp_path / "only-copy").write_text("precious")
+    cli(command, "only-copy", "RAM://x").failed("nothing would be kept")
+    assert (tmp_path / "only-copy").read_text() == "precious"
+
+
 def test_a_bug_is_one_line_too(cli, monkeypatch):
     monkeypatch.setattr(_api, "signed_url", lambda *_, **__: 1 / 0)
     cli("sign", "ram://a/b").failed("ZeroDivisionError")

@@ -20,14 +20,17 @@ _app.command(context_settings={"allow_interspersed_args": False})(admin.emulator
 
 @_app.callback(invoke_without_command=True)
 def _top(
-    context: typer.Context, show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    short_help: Annotated[bool, typer.Option("-h", hidden=True)] = False,  # not below, where it is `ls -h`
 ) -> None:
     """Files on local disk, in Google Cloud Storage (gs://bucket/name) and in any store with a plugin."""
     if show_version:
         output.line(f"tffs {version('tffs-vfs')}")
         raise typer.Exit
-    if context.invoked_subcommand is None:
+    if short_help or context.invoked_subcommand is None:
         print(context.get_help())
+        raise typer.Exit
 
 
 def run(arguments: list[str]) -> int:

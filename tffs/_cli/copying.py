@@ -12,7 +12,7 @@ from typer import Argument, BadParameter, Option
 from tffs import _directories, _process, _sync, _transfer
 from tffs._cli import reading
 from tffs._cli.bar import Bar
-from tffs._cli.operands import Errors, Operand, locate
+from tffs._cli.operands import Errors, Operand, locate_destination
 from tffs._failures import Failures
 from tffs._mounts import Location
 from tffs._settings import MIB
@@ -49,11 +49,11 @@ def cp(
     if _STANDARD in sources:
         if len(sources) > 1 or destination == _STANDARD:
             raise BadParameter("'-' as a source must be the only one, and needs a file to go to")
-        return _upload_input(locate(destination))
+        return _upload_input(locate_destination(destination))
     if destination == _STANDARD:
         return reading.cat(sources)
     with Errors() as errors:
-        target, jobs = locate(destination), []
+        target, jobs = locate_destination(destination), []
         operands = list(errors.expand(sources))
         if not recursive:
             for directory in (each for each in operands if each.stat.is_dir):
@@ -82,7 +82,9 @@ def cp(
 def mv(sources: Sources, destination: Destination) -> None:
     """Move or rename files and directories."""
     with Errors() as errors:
-        landings = _landings(list(errors.expand(sources)), locate(destination), len(sources) > 1, errors, moving=True)
+        landings = _landings(
+            list(errors.expand(sources)), locate_destination(destination), len(sources) > 1, errors, moving=True
+        )
         failures, bar = Failures(), Bar()
 
         def move(landing: tuple[Operand, Location]) -> None:

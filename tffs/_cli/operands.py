@@ -13,7 +13,7 @@ from tffs._api import default
 from tffs._cli import output
 from tffs._mounts import Location
 from tffs._transfer import is_behind_link
-from tffs.errors import NotDirectoryError, NotFoundError, OpError
+from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
 _STATS_AHEAD = 32
@@ -90,3 +90,10 @@ def _match(url: str) -> Operand | None:
 def _stat(at: Location) -> Stat:
     """A remote match is in the cache, from its listing. A local one may be a link that leads nowhere."""
     return _directories.stat(at, fresh=not at.store.remote)
+
+
+def locate_destination(path: str) -> Location:
+    at = locate(path)
+    if at.mount.scheme == "ram":
+        raise InvalidArgumentError("ram:// ends with this command, so nothing would be kept; name another place", path)
+    return at

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from tffs._mounts import Location
-from tffs._reader import Reader
+from tffs._reader import Reader, is_gzipped
 from tffs._setup import setup_lock
 from tffs._transfer import Advance
 from tffs.plugin import Stat
@@ -23,7 +23,7 @@ def by_listing(source: Location, stat: Stat, target: Location, existing: Stat) -
         return False
     if _is_decoded(stat, target):
         return None if stat.size > _GZIP_TRAILER and stat.mtime_ns <= existing.mtime_ns else False
-    if stat.size != existing.size or _is_gzip(stat) != _is_gzip(existing):
+    if stat.size != existing.size or is_gzipped(stat) != is_gzipped(existing):
         return False
     if not stat.size:
         return True
@@ -61,12 +61,8 @@ def _by_time(source_ns: int, target_ns: int) -> bool | None:
     return source_ns <= target_ns
 
 
-def _is_gzip(stat: Stat) -> bool:
-    return (stat.content_encoding or "").lower() == "gzip"
-
-
 def _is_decoded(stat: Stat, target: Location) -> bool:
-    return _is_gzip(stat) and not target.store.driver.supports_metadata
+    return is_gzipped(stat) and not target.store.driver.supports_metadata
 
 
 def _read(at: Location, stat: Stat, advance: Advance) -> Iterator[memoryview]:

@@ -13,6 +13,7 @@ from fsspec.asyn import AsyncFileSystem
 from tffs import _api, _commit, _directories, _process, _registry, _uri
 from tffs._filesystem import FileSystem
 from tffs._mounts import Location
+from tffs._reader import is_gzipped
 from tffs._uri import PathArg
 from tffs.errors import AlreadyExistsError, NotFoundError, UnimplementedError
 from tffs.plugin import BucketOptions, Stat
@@ -142,7 +143,7 @@ def describe(stat: Stat) -> Info:
     return {
         "name": stat.path,
         # Dask reads `size` bytes and stops, so the stored size of what is decoded on reading would cut it short.
-        "size": None if (stat.content_encoding or "").lower() == "gzip" else stat.size,
+        "size": None if is_gzipped(stat) else stat.size,
         "stored_size": stat.size,
         "type": "file",
         "mtime": time,

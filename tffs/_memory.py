@@ -1,15 +1,24 @@
-"""The buffer for a large result."""
+"""Handing bytes over without copying them."""
 
 from __future__ import annotations
 
 import io
 import mmap
+import weakref
 from contextlib import suppress
 
+from tffs import _process
 from tffs._settings import MIB
 from tffs._setup import setup_lock
 
 _HUGE_PAGES_FROM = 32 * MIB  # malloc maps a block of this size on its own, so the advice reaches nothing else
+_POPULATE_WRITE = 23  # Linux 5.14's; an older kernel refuses it
+_POPULATE_STEP = 8 * MIB  # short, since other threads cannot map memory meanwhile
+
+
+def as_bytes(view: memoryview) -> bytes:
+    """The bytes object itself, if `view` is all of one."""
+    return view.obj if type(view.obj) is bytes and len(view.obj) == len(view) else bytes(view)
 
 
 def result_buffer(size: int) -> io.BytesIO:
@@ -17,14 +26,25 @@ def result_buffer(size: int) -> io.BytesIO:
     buffer = io.BytesIO(bytes(size))
     if size >= _HUGE_PAGES_FROM and hasattr(mmap, "MADV_HUGEPAGE"):
         with suppress(ImportError):  # Python can be built without ctypes
-            _ask_for_huge_pages(buffer, size)
+            _prepare_pages(buffer, size)
     return buffer
 
 
-def _ask_for_huge_pages(buffer: io.BytesIO, size: int) -> None:
-    """Faulting in small pages, with the GIL held, takes longer than a fast link needs to deliver the bytes."""
+def _prepare_pages(buffer: io.BytesIO, size: int) -> None:
+    """Huge pages, faulted in by another thread: small ones, with the GIL held, are slower than a fast link."""
     with setup_lock:
         import ctypes
     start = ctypes.addressof(ctypes.c_char.from_buffer(buffer.getbuffer()))
-    page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
-    ctypes.CDLL(None).madvise(page, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+    start, madvise = start - start % mmap.PAGESIZE, ctypes.CDLL(None).madvise
+    madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    madvise(start, size, mmap.MADV_HUGEPAGE)
+    owner = weakref.ref(buffer)
+
+    def populate() -> None:
+        for offset in range(0, size, _POPULATE_STEP):
+            held = owner()  # the reader drops it when it has finished or failed
+            if held is None or madvise(start + offset, min(_POPULATE_STEP, size - offset), _POPULATE_WRITE):
+                return
+            del held
+
+    _process.current().pool.submit(populate)

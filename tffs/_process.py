@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import weakref
 from typing import Any
 
 from tffs._cache.blocks import BlockCache
@@ -19,6 +20,7 @@ class Process:
         self.counters = Counters()
         self.changes = Changes()
         self.pool = Pool(settings.workers)
+        self.uploads: weakref.WeakSet[object] = weakref.WeakSet()  # those that are sending chunks
         self.drivers: list[object] = []
         self.apply(settings)
 

@@ -90,7 +90,7 @@ class Reader:
         for view in self.views(start, stop, stream=stream):
             if result is None:
                 if len(view) == size:
-                    return view.obj if isinstance(view.obj, bytes) and len(view.obj) == size else bytes(view)
+                    return _memory.as_bytes(view)
                 result = _memory.result_buffer(size)
             result.write(view)
         return b"" if result is None else result.getvalue()

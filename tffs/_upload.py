@@ -11,11 +11,12 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from tffs import _commit
+from tffs import _commit, _memory
 from tffs._mounts import Location
 from tffs._pool import Task, check_cancelled
 from tffs._reader import Reader, is_gzipped
 from tffs._retry import log
+from tffs._settings import StoreSettings
 from tffs._store import Store
 from tffs.errors import (
     AlreadyExistsError,
@@ -31,6 +32,7 @@ from tffs.plugin import CreateOptions, Stat, Upload
 
 _COMPOSE_LIMIT = 32
 _PARTS_IN_FLIGHT = 8
+_LARGEST_GROWTH = 4
 _APPEND_TRIES = 16
 
 
@@ -44,6 +46,7 @@ class Spool:
         self.size = 0
         self.sent = False  # some bytes have left, so the upload cannot be made again from memory
         self._crc = 0
+        self._chunk = store.settings.chunk_size
         self._buffer = io.BytesIO()
         self._upload: Upload | None = None
         self._in_flight: deque[Task[None]] = deque()
@@ -53,13 +56,13 @@ class Spool:
     def write(self, data: memoryview) -> None:
         self.size += len(data)
         if not self.store.remote:
-            self._send(bytes(data))
+            self._send(_memory.as_bytes(data))
             return
-        chunk = self.store.settings.chunk_size
         while data:
-            if self._buffer.tell() == chunk:
+            if self._buffer.tell() == self._chunk:
                 self._dispatch()
-            room = chunk - self._buffer.tell()
+                self._chunk = self._next_chunk()
+            room = self._chunk - self._buffer.tell()
             self._buffer.write(data[:room])
             data = data[room:]
 
@@ -72,15 +75,25 @@ class Spool:
         if self._buffer.tell():
             self._dispatch()
         self._drain(0)
+        self.store.process.uploads.discard(self)
         return self._publish(self._crc if self.store.remote else None)
 
     def abort(self) -> None:
+        self.store.process.uploads.discard(self)
         self._buffer = io.BytesIO()
         for task in self._in_flight:
             task.cancel()
         for task in self._in_flight:
             task.wait()
         self._discard()
+
+    def _next_chunk(self) -> int:
+        """Each chunk waits a round trip, so those of a long upload grow, unless other uploads need the memory."""
+        chunk, uploads = self.store.settings.chunk_size, self.store.process.uploads
+        uploads.add(self)
+        if len(uploads) > 1 or chunk != StoreSettings.chunk_size:
+            return chunk
+        return chunk * max(1, min(self.size // chunk // 2, _LARGEST_GROWTH))
 
     def _dispatch(self) -> None:
         check_cancelled()
@@ -127,6 +140,9 @@ class CompositeSpool(Spool):
 
     def _start(self, data: bytes) -> None:
         self._add_part(partial(_commit.put, self.store, options=CreateOptions(), data=data))
+
+    def _next_chunk(self) -> int:
+        return self._chunk
 
     def _add_part(self, make: Callable[[str], Stat]) -> None:
         """Every part is made by a task in flight, so that `abort` has waited for it before it deletes them."""

@@ -142,7 +142,7 @@ class Upload(Protocol):
     def write(self, data: bytes) -> None:
         """Take the next bytes. They must not be visible yet.
 
-        A remote driver gets chunks of the `chunk_size` setting, a multiple of 256 KiB, and then the remainder.
+        A remote driver gets large chunks, each a multiple of 256 KiB, and then the remainder.
         """
 
     def commit(self) -> Stat:

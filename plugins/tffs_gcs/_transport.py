@@ -16,7 +16,6 @@ import socket
 import ssl
 import threading
 import time
-import urllib.request
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -234,6 +233,10 @@ def _send(connection: http.client.HTTPConnection, body: Body) -> None:
 
 def _proxy_for(url: SplitResult) -> SplitResult | None:
     """From the environment alone: asking macOS for its own settings crashes a forked child."""
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return None
+    import urllib.request  # slow, and first done here while the driver is built
+
     proxies = urllib.request.getproxies_environment()
     kind = url.scheme if url.scheme in proxies else "all"
     if kind not in proxies or urllib.request.proxy_bypass_environment(url.netloc, proxies):  # type: ignore[attr-defined]

@@ -26,10 +26,11 @@ class AtomicUpload:
         self._path = path
         self._options = options
         # Absolute, in case the working directory changes; and a link is written through, as `open` does.
-        follow = os.path.islink(path) and not options.if_absent
-        self._target = os.path.realpath(path) if follow else os.path.join(os.getcwd(), path) if path[0] != "/" else path
+        self._target = path if path[0] == "/" else os.path.join(os.getcwd(), path)
         self._replaced: os.stat_result | None = None
         with suppress(FileNotFoundError):
+            if stat.S_ISLNK(os.lstat(path).st_mode) and not options.if_absent:
+                self._target = os.path.realpath(path)
             self._replaced = os.stat(self._target)
             old = self._replaced.st_mode
             if stat.S_ISDIR(old):
@@ -56,7 +57,8 @@ class AtomicUpload:
         fd, self._fd = self._fd, -1
         if fd >= 0:
             os.close(fd)
-            _unlink(self._temporary, self._owner)
+            if self._named:
+                _unlink(self._temporary, self._owner)
 
     __del__ = abort
 
@@ -78,15 +80,28 @@ class AtomicUpload:
         if self._options.durable:
             os.fsync(self._fd)
         result = describe(self._path, os.fstat(self._fd))
-        name = self._target if self._options.if_absent else self._temporary
-        if not self._named:
-            os.link(f"/proc/self/fd/{self._fd}", name, src_dir_fd=self._fd)  # the descriptor makes it follow the link
-        elif self._options.if_absent:
-            link(self._temporary, name)
-        if not self._options.if_absent:
+        if self._options.if_absent:
+            self._link(self._target)
+        elif self._named or not self._take_free_name():
+            if not self._named:
+                self._link(self._temporary)
+                self._named = True
             os.replace(self._temporary, self._target)
         self.abort()
         return result
+
+    def _take_free_name(self) -> bool:
+        try:
+            self._link(self._target)
+        except FileExistsError:
+            return False
+        return True
+
+    def _link(self, name: str) -> None:
+        if self._named:
+            link(self._temporary, name)
+        else:
+            os.link(f"/proc/self/fd/{self._fd}", name, src_dir_fd=self._fd)  # the descriptor makes it follow the link
 
     def _require_open(self) -> None:
         if self._fd < 0:

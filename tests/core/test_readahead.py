@@ -86,6 +86,12 @@ def test_reads_that_skip_in_a_pattern_are_fetched_ahead(server, threads, drift):
     assert fetched(server) <= 16 * (200 + 256) * KIB
 
 
+def test_a_large_whole_read_is_right(server):
+    data = server.put_random("f", 33 * MIB + 5)
+    assert tffs.read_bytes(server.url("f")) == data
+    settled()
+
+
 def test_a_seek_stops_the_read_ahead(server):
     tffs.configure(block_size=4 * KIB, cache_size=16 * MIB)
     data = server.put_random("f", 12 * MIB)

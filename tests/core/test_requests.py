@@ -5,6 +5,7 @@ import pytest
 import tffs
 from tests.core.conftest import settled, together, until
 from tests.support.faults import Gate
+from tffs._settings import StoreSettings
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -43,6 +44,20 @@ def test_large_write_streams_in_chunks(server):
         assert server.get("large") is None
     assert server.log.kinds == ["start", "chunk", "chunk", "chunk", "chunk"]
     assert server.get("large") == b"x" * 1000 * KIB
+
+
+@pytest.mark.parametrize(("writers", "sizes"), [(1, [1, 1, 1, 2, 3, 4, 4, 2]), (2, [1] * 36)])
+def test_the_chunks_of_a_lone_long_upload_grow(server, monkeypatch, writers, sizes):
+    monkeypatch.setattr(StoreSettings, "chunk_size", 256 * KIB)
+    tffs.configure(chunk_size=256 * KIB)
+    files = [tffs.open(server.url(str(number)), "wb") for number in range(writers)]
+    for number in range(18):
+        for file in files:
+            file.write(bytes([number]) * 256 * KIB)
+    for file in files:
+        file.close()
+    assert [record.bytes_in // (256 * KIB) for record in server.log.of("chunk") if record.bytes_in] == sizes
+    assert server.get("0") == b"".join(bytes([number]) * 256 * KIB for number in range(18))
 
 
 def test_second_handle_makes_no_request(either, clock):

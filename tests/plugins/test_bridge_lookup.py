@@ -32,7 +32,7 @@ def serve(**methods):
 
 
 def test_unknown_scheme_lists_those_there_are():
-    with pytest.raises(errors.UnimplementedError, match=r"unknown scheme 'nowhere'.*file, gcs, gs"):
+    with pytest.raises(errors.UnimplementedError, match=r"unknown scheme 'nowhere'.*file, .*gcs, .*gs, .*ram"):
         tffs.exists("nowhere://a")
 
 

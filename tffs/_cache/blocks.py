@@ -176,8 +176,11 @@ class BlockCache:
             self._files.clear()
             self._segments.clear()
 
-    def demand(self, file: CachedFile, position: int, stop: int) -> Segment | Waiter:
-        """The segment at `position`, or a claim on it. A miss fetches its missing neighbours up to `stop` too."""
+    def demand(self, file: CachedFile, position: int, stop: int, *, last: bool) -> Segment | Waiter:
+        """The segment at `position`, or a claim on it. A miss fetches its missing neighbours up to `stop` too.
+
+        With `last`, the reader has nothing further to ask for, and makes a short request itself when it waits.
+        """
         with self._lock:
             found = file.blocks.get(position // self.block_size)
             if isinstance(found, Segment):
@@ -192,7 +195,9 @@ class BlockCache:
                 fetch.waiters.append(result)
         self._counters.add("hits" if result is found else "misses")
         if isinstance(result, Waiter) and result.first:
-            self._pool.start(result.fetch.task)
+            fetch = result.fetch
+            if not (last and fetch.stop >= stop and fetch.stop - fetch.start <= self.segment_size):
+                self._pool.start(fetch.task)
         return result
 
     def prefetch(self, file: CachedFile, start: int, stop: int) -> list[Fetch] | None:

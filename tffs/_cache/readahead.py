@@ -23,6 +23,7 @@ _RANGES_PER_WINDOW = 12
 _FEWEST_RANGES = 2
 _RANGE_SEGMENTS = 8
 _MISSES_PER_DOUBLING = 4
+_READS_ON_TRUST = 4  # for which a refill is expected though none has been seen
 
 
 class ReadAhead:
@@ -38,6 +39,8 @@ class ReadAhead:
         self._run = 0  # bytes read in sequence
         self._from_start = True  # the run began at byte 0
         self._slack = 0  # the refill that BufferedReader will ask for after this read
+        self._reads = 0
+        self._refilled = False  # a caller whose reads are all whole buffers never causes one
         self._strides: Strides | None = None
         self._foreseen: list[tuple[int, int]] = []
         self._last_size = 0
@@ -63,7 +66,11 @@ class ReadAhead:
     def begin(self, start: int, stop: int) -> None:
         """Take note of a stream's next read, to tell a scan from random access."""
         cache, size, skipped = self._cache, stop - start, start - self._next
-        self._slack = BUFFER if size >= BUFFER else 0
+        self._reads += 1
+        if size == BUFFER and not skipped:
+            self._refilled, self._slack = True, 0
+        else:
+            self._slack = BUFFER if size >= BUFFER and (self._refilled or self._reads <= _READS_ON_TRUST) else 0
         if skipped > cache.block_size:  # a scan survives its skips while it reads more than it leaves out
             self._run = (min(self._run, self.limit()) if self._window else 0) - skipped
         if start == 0 or not self._next or self._run < 0 or skipped < -cache.segment_size:
@@ -89,7 +96,8 @@ class ReadAhead:
             self._let_go(held)
             return held
         while True:
-            found = cache.demand(file, position, self._first_stop(position, stop))
+            end = min(self._first_stop(position, stop), file.stat.size)
+            found = cache.demand(file, position, end, last=end >= min(stop + self._window, file.stat.size))
             if not isinstance(found, Segment) and found.first:
                 self._frontier = found.fetch.stop
                 self._widen(position)

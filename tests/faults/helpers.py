@@ -45,9 +45,7 @@ def stalling(server, nth):
     endheaders, getresponse = HTTPConnection.endheaders, HTTPConnection.getresponse
 
     def mark(connection, *args, **options):
-        line = connection._buffer[0].decode()
-        stray = "/b/" in line and server.bucket not in line  # from a thread that an earlier test left behind
-        if not stray and next(numbers) == nth:
+        if next(numbers) == nth:
             marked.add(connection)
             connection.putheader("X-Stall", "1")
         endheaders(connection, *args, **options)

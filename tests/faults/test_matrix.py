@@ -3,6 +3,7 @@
 import pytest
 
 import tffs
+from tests.core.conftest import settled
 from tests.faults.helpers import configure, contents, stalling
 from tests.faults.operations import READS, WRITES
 from tests.support.faults import Cut, Flip, LostReply, Reset, Status
@@ -29,6 +30,7 @@ class Trial:
             setattr(server.rules, rule, value)
         self.prepare()
         assert operation.run(server) == operation.result
+        settled()
         self.requests = list(server.log)
         assert self.requests
         assert contents(server) == operation.after
@@ -57,6 +59,7 @@ class Trial:
                 result, error = operation.run(server), None
             except may_raise as caught:
                 result, error = None, caught
+            settled()  # a request for bytes that turned out not to be needed may still be on its way
             # The number of parallel ranges can differ from run to run, and a flip needs a body.
             assert fault.fired or len(server.log) < nth or isinstance(fault, Flip)
             state = contents(server)

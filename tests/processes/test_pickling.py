@@ -11,6 +11,7 @@ import pytest
 from google.oauth2 import service_account
 
 import tffs
+from tests.processes import released
 from tests.processes.children import PATIENCE
 from tffs import errors
 
@@ -82,3 +83,44 @@ def test_spawned_workers_read_with_the_credentials_that_were_passed(server, oaut
         with pytest.raises(FileNotFoundError) as caught:
             remotely(filesystems[0].read_bytes, server.url("missing"))
         assert caught.value.filename == server.url("missing")
+
+
+@pytest.fixture
+def load():
+    released.prepare()
+    yield released.load
+    tffs.remove(released.URL)
+
+
+@pytest.mark.parametrize("name", released.EQUAL)
+def test_value_pickled_by_the_first_release_equals_one_made_today(load, name):
+    old, new = load(name), released.EQUAL[name]()
+
+    assert (type(old), old, repr(old)) == (type(new), new, repr(new))
+    assert twice(old) == new
+
+
+@pytest.mark.parametrize("name", released.READING)
+def test_object_pickled_by_the_first_release_still_reads(load, server, name):
+    server.put("a", released.DATA)
+    _, read = released.READING[name]
+
+    assert read(load(name), server.url("a")) == released.DATA
+    assert read(twice(load(name)), server.url("a")) == released.DATA
+
+
+def test_filesystems_pickled_by_the_first_release_keep_their_settings(load, server, tmp_path):
+    assert load("gs filesystem") is tffs.filesystem("gs", anonymous=True, timeout=3)
+    assert load("fsspec gs").storage_options == {"token": "anon", "project": "p"}
+    assert load("fsspec installed").unstrip_protocol("kept/a") == released.URL
+    assert load("Stat of a Path").st_size == 3
+    load("fsspec disk").pipe_file(str(tmp_path / "a"), b"local")
+    assert (tmp_path / "a").read_bytes() == b"local"
+
+
+def test_errors_pickled_by_the_first_release_keep_their_fields(load):
+    tensorflows = "TensorFlow's form of an error"
+    old, new = [*load("errors"), load(tensorflows)], [*released.OTHER["errors"](), released.OTHER[tensorflows]()]
+
+    assert list(map(released.described, old)) == list(map(released.described, new))
+    assert [getattr(errors, kind.__name__) for kind in load("error classes")] == load("error classes")

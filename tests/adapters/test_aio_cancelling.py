@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import tffs
-from tests.fronts.loops import cancel_at, idle, on_loop, until
+from tests.adapters.loops import cancel_at, idle, on_loop, until
 from tests.support.faults import Gate, Status
 from tffs import aio
 from tffs.errors import AbortedError

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tffs
-from tests.fronts.loops import on_loop, until
+from tests.adapters.loops import on_loop, until
 from tests.support.faults import Gate, Status
 from tffs import aio
 from tffs._setup import setup_lock

@@ -41,13 +41,17 @@ MUTATIONS = [
         "no generation pin, and no check of the reply's",
         [
             Edit("plugins/tffs_gcs/_driver.py", '{"alt": "media", **pin}', '{"alt": "media"}'),
-            Edit("tffs/_store.py", "(download.stat.version, download.stat.size) == (stat.version, stat.size)", "True"),
+            Edit(
+                "tffs/_store/store.py",
+                "(download.stat.version, download.stat.size) == (stat.version, stat.size)",
+                "True",
+            ),
         ],
         ["tests/faults/test_retries.py::test_an_overwrite_before_the_retry_stops_a_stream_that_has_begun"],
     ),
     Mutation(
         "no checksum check on reads",
-        [Edit("tffs/_reader.py", "self._verify(crc)", "pass")],
+        [Edit("tffs/_files/reader.py", "self._verify(crc)", "pass")],
         ["tests/faults/test_checksums.py::test_a_damaged_stream_never_gives_its_last_byte"],
     ),
     Mutation(
@@ -62,17 +66,17 @@ MUTATIONS = [
     ),
     Mutation(
         "no fork hook",
-        [Edit("tffs/_process.py", "os.register_at_fork(after_in_child=_after_fork_in_child)", "pass")],
+        [Edit("tffs/_base/process.py", "os.register_at_fork(after_in_child=_after_fork_in_child)", "pass")],
         ["tests/processes/test_fork.py::test_child_keeps_the_settings_and_counts_for_itself"],
     ),
     Mutation(
         "no invalidation after a change that failed, a delete or a rename",
-        [Edit("tffs/_store.py", "self.process.changes.record(self.scheme, path)", "pass")],
+        [Edit("tffs/_store/store.py", "self.process.changes.record(self.scheme, path)", "pass")],
         ["tests/core/test_stat_cache.py::test_own_changes_show_at_once_through_any_filesystem"],
     ),
     Mutation(
         "no invalidation after a commit",
-        [Edit("tffs/_commit.py", "changes.record_own(store.scheme, path, ticket)", "None")],
+        [Edit("tffs/_store/commit.py", "changes.record_own(store.scheme, path, ticket)", "None")],
         ["tests/faults/test_races.py::test_a_read_during_a_commit_does_not_outlive_it_in_the_cache"],
     ),
     Mutation(
@@ -82,12 +86,12 @@ MUTATIONS = [
     ),
     Mutation(
         "no write token",
-        [Edit("tffs/_commit.py", "return with_token(options)", "return options")],
+        [Edit("tffs/_store/commit.py", "return with_token(options)", "return options")],
         ["tests/faults/test_matrix.py::test_one_transient_fault_ends_in_success[append]"],
     ),
     Mutation(
         "no abort on an exception",
-        [Edit("tffs/_streams/writing.py", "if kind is None:", "if True:")],
+        [Edit("tffs/_files/streams/writing.py", "if kind is None:", "if True:")],
         ["tests/faults/test_uploads.py::test_an_exception_commits_nothing_then_or_later"],
     ),
 ]

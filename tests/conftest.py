@@ -10,7 +10,8 @@ from tests.support.forward import ForwardProxy
 from tests.support.oauth import MetadataServer, TokenServer
 from tests.support.server import Server
 from tests.support.tls import TlsFront
-from tffs import _emulator, _process
+from tffs import _emulator
+from tffs._base import process
 
 # Entered on import, because Google's libraries read some of their variables as they are imported.
 _isolation = contextlib.ExitStack()
@@ -49,7 +50,7 @@ def _loopback_only():
 @pytest.fixture(autouse=True)
 def _fresh_process():
     """Start each test with no caches, drivers, counters or configured settings."""
-    _process.reset()
+    process.reset()
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 Importing tffs loads nothing else: each name is imported when it is first used.
 """
 
-from tffs._setup import setup_lock as _setup_lock
+from tffs._base.setup import setup_lock as _setup_lock
 
 TYPE_CHECKING = False  # importing `typing` for this would cost more than the rest of this module
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     )
     from tffs._filesystem import FileSystem
     from tffs._path import Path
-    from tffs._sync import SyncProgress, SyncResult
+    from tffs._trees.sync import SyncProgress, SyncResult
     from tffs.plugin import Stat
 
 __all__ = [
@@ -99,8 +99,8 @@ _HOMES = {
     "FileSystem": "_filesystem",
     "Path": "_path",
     "Stat": "plugin",
-    "SyncProgress": "_sync",
-    "SyncResult": "_sync",
+    "SyncProgress": "_trees.sync",
+    "SyncResult": "_trees.sync",
 }
 
 if not TYPE_CHECKING:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from tffs import _mounts, _process, _registry, _uri
+from tffs import _mounts
+from tffs._base import process, registry, uri
+from tffs._base.uri import PathArg
 from tffs._filesystem import FileSystem
-from tffs._uri import PathArg
 from tffs.errors import OpError
 from tffs.plugin import Driver
 
@@ -43,12 +44,12 @@ signed_url = default.signed_url
 
 def schemes() -> list[str]:
     """The schemes that have a plugin, sorted. Any other is offered to fsspec."""
-    return _registry.schemes()
+    return registry.schemes()
 
 
 def register(scheme: str, driver_class: type[Driver], *, replace: bool = False) -> None:
     """Serve `scheme` with this driver, in this process. `replace` takes it over from another."""
-    _mounts.register(_registry.normal(scheme), driver_class, replace=replace)
+    _mounts.register(registry.normal(scheme), driver_class, replace=replace)
 
 
 def load_plugin(path_or_module: PathArg | ModuleType, *, replace: bool = False) -> list[str]:
@@ -56,7 +57,7 @@ def load_plugin(path_or_module: PathArg | ModuleType, *, replace: bool = False) 
 
     If one cannot be registered, the others still are, and the first error is raised.
     """
-    offered, failures = _registry.offered_by(path_or_module), []
+    offered, failures = registry.offered_by(path_or_module), []
     for scheme, driver_class in offered.items():
         try:
             register(scheme, driver_class, replace=replace)
@@ -64,30 +65,30 @@ def load_plugin(path_or_module: PathArg | ModuleType, *, replace: bool = False) 
             failures.append(error)
     if failures:
         raise failures[0]
-    return sorted(map(_registry.normal, offered))
+    return sorted(map(registry.normal, offered))
 
 
 def filesystem(scheme: str, **settings: Any) -> FileSystem:
     """The filesystem with these settings on top of the configured ones. Equal settings give the same object."""
-    return FileSystem._of(_mounts.mount(_registry.normal(scheme), settings))
+    return FileSystem._of(_mounts.mount(registry.normal(scheme), settings))
 
 
 def configure(scheme: str | None = None, **settings: Any) -> None:
     """Change settings for one scheme or for all: for the functions of `tffs`, and for filesystems made from now on."""
-    _mounts.configure(None if scheme is None else _registry.normal(scheme), settings)
+    _mounts.configure(None if scheme is None else registry.normal(scheme), settings)
 
 
 def flush_caches(path: PathArg | None = None) -> None:
     """Forget what is cached of a file, of a directory with all under it, or of everything."""
-    process = _process.current()
+    shared = process.current()
     if path is None:
-        process.changes.record_all()
-        process.stats.clear()
-        process.blocks.clear()
+        shared.changes.record_all()
+        shared.stats.clear()
+        shared.blocks.clear()
     else:
         at = default._locate(path)
         at.store.forget(at.path)
-        process.changes.record_tree(at.store.scheme, _uri.as_directory(at.path))
+        shared.changes.record_tree(at.store.scheme, uri.as_directory(at.path))
 
 
 def stats() -> dict[str, int]:
@@ -96,5 +97,5 @@ def stats() -> dict[str, int]:
     The keys are `requests`, `retries`, `bytes_read`, `bytes_written`, `hits` and `misses` (of the block cache),
     `stat_hits`, `stat_misses` and `cached_bytes`.
     """
-    process = _process.current()
-    return {**process.counters.snapshot(), "cached_bytes": process.blocks.size}
+    shared = process.current()
+    return {**shared.counters.snapshot(), "cached_bytes": shared.blocks.size}

@@ -8,21 +8,25 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import IO, TYPE_CHECKING, Any, Literal, overload
 
-from tffs import _bulk, _commit, _directories, _glob, _mounts, _remove, _transfer, _tree, _uri
+from tffs import _mounts
+from tffs._base import uri
+from tffs._base.setup import setup_lock
+from tffs._base.uri import PathArg
+from tffs._files import bulk, directories
+from tffs._files.streams.base import MODES, check_text_arguments
+from tffs._files.streams.reading import BinaryReader, TextReader, open_reader
+from tffs._files.streams.writing import BinaryWriter, TextWriter, open_writer
+from tffs._files.writer import Writer, create_options
 from tffs._mounts import Location, Mount
-from tffs._setup import setup_lock
-from tffs._streams.base import MODES, check_text_arguments
-from tffs._streams.reading import BinaryReader, TextReader, open_reader
-from tffs._streams.writing import BinaryWriter, TextWriter, open_writer
-from tffs._uri import PathArg
-from tffs._writer import Writer, create_options
+from tffs._store import commit
+from tffs._trees import globbing, removal, transfer, walking
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
 from tffs.plugin import SignOptions, Stat
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tffs._sync import SyncProgress, SyncResult
+    from tffs._trees.sync import SyncProgress, SyncResult
 
 _LONGEST_LINK = 7 * 24 * 3600
 
@@ -126,7 +130,7 @@ class FileSystem:
 
     def read_bytes(self, path: PathArg, *, raw: bool = False) -> bytes:
         """The whole file, fetched in parallel and checked."""
-        return _bulk.read_bytes(self._locate(path), raw)
+        return bulk.read_bytes(self._locate(path), raw)
 
     def read_text(
         self, path: PathArg, encoding: str | None = "utf-8", errors: str | None = None, newline: str | None = None
@@ -190,12 +194,12 @@ class FileSystem:
         With `return_exceptions`, a file that cannot be read yields its error instead of raising it.
         """
         if isinstance(paths, str | bytes):
-            raise InvalidArgumentError("read_many takes many paths; put a single one in a list", _uri.text(paths))
-        return _bulk.read_many(paths, self._locate, return_exceptions)
+            raise InvalidArgumentError("read_many takes many paths; put a single one in a list", uri.text(paths))
+        return bulk.read_many(paths, self._locate, return_exceptions)
 
-    def read_ranges(self, path: PathArg, ranges: Iterable[_bulk.Range], *, raw: bool = False) -> list[bytes]:
+    def read_ranges(self, path: PathArg, ranges: Iterable[bulk.Range], *, raw: bool = False) -> list[bytes]:
         """The bytes of each `(start, end)`, counted as in a slice, all from one version and fetched in parallel."""
-        return _bulk.read_ranges(self._locate(path), ranges, raw)
+        return bulk.read_ranges(self._locate(path), ranges, raw)
 
     def mmap(self, path: PathArg, *, raw: bool = False) -> memoryview:
         """A read-only buffer of the whole file: mapped if it is local, else read. An empty file raises ValueError."""
@@ -204,7 +208,7 @@ class FileSystem:
             view = at.store.retry(at.path, at.store.driver.mmap, at.path) if "mmap" in at.store.offers else None
         except UnimplementedError:
             view = None
-        view = memoryview(_bulk.read_bytes(at, raw)) if view is None else view
+        view = memoryview(bulk.read_bytes(at, raw)) if view is None else view
         if not view:
             raise InvalidArgumentError("an empty file cannot be mapped; use read_bytes", at.url)
         return view
@@ -212,30 +216,30 @@ class FileSystem:
     def stat(self, path: PathArg) -> Stat:
         """Describe a file or a directory. Where a name is both, a final slash chooses the directory."""
         at = self._locate(path)
-        return presented(at, _directories.stat(at))
+        return presented(at, directories.stat(at))
 
     def exists(self, path: PathArg) -> bool:
         """False only if the store says so: a refusal or an outage raises."""
-        return bool(_uri.text(path)) and _directories.exists(self._locate(path))
+        return bool(uri.text(path)) and directories.exists(self._locate(path))
 
     def isfile(self, path: PathArg) -> bool:
         """Whether the path is a file. A refusal or an outage raises."""
-        return bool(_uri.text(path)) and _directories.isfile(self._locate(path))
+        return bool(uri.text(path)) and directories.isfile(self._locate(path))
 
     def isdir(self, path: PathArg) -> bool:
         """Whether the path is a directory. A refusal or an outage raises."""
-        return bool(_uri.text(path)) and _directories.isdir(self._locate(path))
+        return bool(uri.text(path)) and directories.isdir(self._locate(path))
 
     def listdir(self, path: PathArg) -> list[str]:
         """The bare names in a directory, sorted."""
         at = self._locate(path)
         start = len(at.prefix)
-        return sorted({entry.path[start:] for entry in _directories.children(at)})
+        return sorted({entry.path[start:] for entry in directories.children(at)})
 
     def scandir(self, path: PathArg) -> Iterator[Stat]:
         """Yield a stat for each entry of a directory as the store lists it. A missing directory raises at once."""
         at = self._locate(path)
-        entries = (presented(at, entry) for entry in _directories.children(at))
+        entries = (presented(at, entry) for entry in directories.children(at))
         return itertools.chain(list(itertools.islice(entries, 1)), entries)
 
     def walk(
@@ -246,45 +250,45 @@ class FileSystem:
         followlinks: bool = False,
     ) -> Iterator[tuple[str, list[str], list[str]]]:
         """As `os.walk`, except that without `onerror` a directory that cannot be listed raises."""
-        return _tree.walk(self._locate(top), topdown=topdown, onerror=onerror, followlinks=followlinks)
+        return walking.walk(self._locate(top), topdown=topdown, onerror=onerror, followlinks=followlinks)
 
     def glob(self, pattern: PathArg) -> list[str]:
         """The sorted full paths that match, as in Python's `glob(recursive=True, include_hidden=True)`."""
-        return _glob.glob(self._locate(pattern)) if _uri.text(pattern) else []
+        return globbing.glob(self._locate(pattern)) if uri.text(pattern) else []
 
     def mkdir(self, path: PathArg) -> None:
         """Make a directory. In a bucket that is a marker, and no parent is needed."""
-        _directories.mkdir(self._locate(path))
+        directories.mkdir(self._locate(path))
 
     def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
         """Make a directory and its missing parents."""
-        _directories.makedirs(self._locate(path), exist_ok=exist_ok)
+        directories.makedirs(self._locate(path), exist_ok=exist_ok)
 
     def remove(self, path: PathArg) -> None:
         """Delete one file."""
-        _directories.remove(self._locate(path))
+        directories.remove(self._locate(path))
 
     def rmdir(self, path: PathArg) -> None:
         """Remove an empty directory."""
-        _directories.rmdir(self._locate(path))
+        directories.rmdir(self._locate(path))
 
     def rmtree(self, path: PathArg) -> None:
         """Remove a directory and all that it holds; of a bucket, only what it holds."""
-        _remove.rmtree(self._locate(path))
+        removal.rmtree(self._locate(path))
 
     def rename(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Move a file or a directory to the name `dst`. A directory that is there already is merged into."""
-        _transfer.rename(*self._locate_pair(src, dst), overwrite=overwrite)
+        transfer.rename(*self._locate_pair(src, dst), overwrite=overwrite)
 
     def copy(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Copy a file to the name `dst`, where it appears whole or not at all."""
-        _transfer.copy(*self._locate_pair(src, dst), overwrite=overwrite)
+        transfer.copy(*self._locate_pair(src, dst), overwrite=overwrite)
 
     def copytree(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Copy what the directory `src` holds to the directory `dst`, in parallel. One that is there is merged into."""
         with setup_lock:
-            from tffs import _sync
-        _sync.copytree(*self._locate_pair(src, dst), overwrite=overwrite)
+            from tffs._trees import sync
+        sync.copytree(*self._locate_pair(src, dst), overwrite=overwrite)
 
     def sync(
         self,
@@ -307,9 +311,9 @@ class FileSystem:
             progress: called as the work goes on.
         """
         with setup_lock:
-            from tffs import _sync
+            from tffs._trees import sync
         source, target = self._locate_pair(src, dst)
-        return _sync.sync(
+        return sync.sync(
             source, target, delete=delete, dry_run=dry_run, exclude=exclude, executor=executor, progress=progress
         )
 
@@ -325,13 +329,13 @@ class FileSystem:
         return at.store.retry(at.path, at.store.driver.signed_url, at.path, options)
 
     def _locate(self, path: PathArg, *, anywhere: bool = False) -> Location:
-        url = path if type(path) is str else _uri.text(path)
+        url = path if type(path) is str else uri.text(path)
         if not url:
             raise NotFoundError("the path is empty; the working directory is '.'", url)
-        scheme, rest = _uri.split(url)
+        scheme, rest = uri.split(url)
         mount = self._mount
         try:
-            if mount is not None and (scheme or _uri.LOCAL) not in (mount.scheme, *mount.driver.aliases):
+            if mount is not None and (scheme or uri.LOCAL) not in (mount.scheme, *mount.driver.aliases):
                 if not anywhere:
                     raise InvalidArgumentError(f"this filesystem serves only paths that start with '{mount.scheme}://'")
                 mount = None
@@ -351,7 +355,7 @@ _instances: dict[Mount | None, FileSystem] = {}
 def presented(at: Location, stat: Stat) -> Stat:
     """A stat as users get it: with its full path, and with nothing of the driver's or the core's own."""
     return Stat(
-        path=_uri.join(at.scheme, stat.path),
+        path=uri.join(at.scheme, stat.path),
         size=stat.size,
         mtime_ns=stat.mtime_ns,
         is_dir=stat.is_dir,
@@ -359,6 +363,6 @@ def presented(at: Location, stat: Stat) -> Stat:
         crc32c=stat.crc32c,
         content_type=stat.content_type,
         content_encoding=stat.content_encoding,
-        metadata=_commit.without_token(stat.metadata),
+        metadata=commit.without_token(stat.metadata),
         is_link=stat.is_link,
     )

@@ -55,14 +55,14 @@ def _unique_name() -> str:
 
 @contextmanager
 def _pointed_at(endpoint: str) -> Iterator[None]:
-    from tffs import _process
+    from tffs._base import process
 
     def start_anew(settings: dict[str | None, dict[str, object]]) -> None:
         # Drivers read the variable when they are built. This rebuilds them all, for filesystems already held too.
-        _process.reset()
-        _process.configured.update(settings)
+        process.reset()
+        process.configured.update(settings)
 
-    before = dict(_process.configured)
+    before = dict(process.configured)
     kept = {name: value for name, value in before.get("gs", {}).items() if name not in _REAL_ACCESS}
     try:
         with pytest.MonkeyPatch.context() as patch:

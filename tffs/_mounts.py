@@ -7,11 +7,11 @@ import os
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from tffs import _process, _registry, _uri
-from tffs._process import Process
-from tffs._settings import PROCESS_NAMES, STORE_NAMES, ProcessSettings, StoreSettings, resolve
-from tffs._setup import setup_lock
-from tffs._store import Store
+from tffs._base import process, registry, uri
+from tffs._base.process import Process
+from tffs._base.settings import PROCESS_NAMES, STORE_NAMES, ProcessSettings, StoreSettings, resolve
+from tffs._base.setup import setup_lock
+from tffs._store.store import Store
 from tffs.errors import InvalidArgumentError, PluginError, UnimplementedError
 from tffs.plugin import Driver
 
@@ -24,15 +24,15 @@ class Mount:
         self.driver = driver
         self.settings = settings
         self.token = token  # recognises a pickle whose settings compare by identity, as credentials do
-        self._store = Store(scheme, driver, settings, _process.current())
+        self._store = Store(scheme, driver, settings, process.current())
 
     @property
     def store(self) -> Store:
         """This process's driver."""
-        if self._store.process is not _process.active:
+        if self._store.process is not process.active:
             with setup_lock:
-                if self._store.process is not _process.active:
-                    self._store = Store(self.scheme, self.driver, self.settings, _process.current())
+                if self._store.process is not process.active:
+                    self._store = Store(self.scheme, self.driver, self.settings, process.current())
         return self._store
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -56,12 +56,12 @@ class Location:
 
     @property
     def url(self) -> str:
-        return _uri.join(self.scheme, self.path)
+        return uri.join(self.scheme, self.path)
 
     @property
     def prefix(self) -> str:
         """The path as a directory's."""
-        return _uri.as_directory(self.path)
+        return uri.as_directory(self.path)
 
     def to(self, path: str) -> Location:
         """Another path of the same store."""
@@ -75,9 +75,9 @@ _defaults: dict[str, tuple[Process, Mount]] = {}  # by scheme as spelled
 def default(scheme: str) -> Mount:
     """The Mount with the configured settings."""
     known = _defaults.get(scheme)
-    if known is None or known[0] is not _process.active:
+    if known is None or known[0] is not process.active:
         with setup_lock:
-            known = _defaults[scheme] = _process.current(), mount(scheme or _uri.LOCAL, {})
+            known = _defaults[scheme] = process.current(), mount(scheme or uri.LOCAL, {})
     return known[1]
 
 
@@ -85,35 +85,35 @@ def mount(scheme: str, settings: Mapping[str, Any]) -> Mount:
     """The Mount with these settings on top of the configured ones."""
     with setup_lock:
         scheme, _ = _served(scheme)
-        shared = {name: value for name, value in _process.configured.get(None, {}).items() if name in STORE_NAMES}
-        return _intern(scheme, {**shared, **_process.configured.get(scheme, {}), **settings})
+        shared = {name: value for name, value in process.configured.get(None, {}).items() if name in STORE_NAMES}
+        return _intern(scheme, {**shared, **process.configured.get(scheme, {}), **settings})
 
 
 def configure(scheme: str | None, settings: Mapping[str, Any]) -> None:
     with setup_lock:
         if scheme is not None:
             scheme = mount(scheme, settings).scheme
-        merged = {**_process.configured.get(scheme, {}), **settings}
+        merged = {**process.configured.get(scheme, {}), **settings}
         if scheme is None:
             _refuse_unknown(settings, PROCESS_NAMES | STORE_NAMES, "tffs.configure() without a scheme")
             resolve(StoreSettings, merged)
             shared = resolve(ProcessSettings, merged)
-            if _process.active is not None and PROCESS_NAMES & settings.keys():
-                _process.active.blocks.clear()
-                _process.active.apply(shared)
-        _process.configured[scheme] = merged
+            if process.active is not None and PROCESS_NAMES & settings.keys():
+                process.active.blocks.clear()
+                process.active.apply(shared)
+        process.configured[scheme] = merged
         _defaults.clear()
 
 
 def register(scheme: str, driver: type[Driver], *, replace: bool) -> None:
     with setup_lock:
-        _registry.add(scheme, driver, replace=replace)
+        registry.add(scheme, driver, replace=replace)
         _defaults.clear()
 
 
 def _served(scheme: str) -> tuple[str, type[Driver]]:
     """The scheme's usual spelling, and its driver class."""
-    driver = _registry.find(scheme) or _registry.find(_registry.FALLBACK)
+    driver = registry.find(scheme) or registry.find(registry.FALLBACK)
     if driver is None:
         raise _unknown(scheme, "no plugin serves it")
     return (driver.aliases[0] if scheme in driver.aliases else scheme), driver
@@ -129,7 +129,7 @@ def _intern(scheme: str, settings: dict[str, Any], token: bytes | None = None) -
             try:
                 found = Mount(scheme, driver, settings, token or os.urandom(16))
             except UnimplementedError as error:
-                if _registry.find(scheme) is None:
+                if registry.find(scheme) is None:
                     raise _unknown(scheme, error.message) from None
                 raise
             _mounts[key] = _mounts[driver, found.token] = found
@@ -154,7 +154,7 @@ def _check_names(scheme: str, driver: type[Driver], settings: Mapping[str, Any])
         )
     parameters = list(inspect.signature(driver).parameters.values())
     if not parameters:
-        raise PluginError(f"{_registry.name_of(driver)} cannot serve {scheme}://: its __init__ must take the context")
+        raise PluginError(f"{registry.name_of(driver)} cannot serve {scheme}://: its __init__ must take the context")
     if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
         _refuse_unknown(settings, STORE_NAMES | {parameter.name for parameter in parameters[1:]}, f"{scheme}://")
 
@@ -166,5 +166,5 @@ def _refuse_unknown(settings: Mapping[str, Any], known: frozenset[str], owner: s
 
 def _unknown(scheme: str, reason: str) -> UnimplementedError:
     return UnimplementedError(
-        f"unknown scheme {scheme!r}: {reason}. Use one of {', '.join(_registry.schemes())}, or install a plugin for it"
+        f"unknown scheme {scheme!r}: {reason}. Use one of {', '.join(registry.schemes())}, or install a plugin for it"
     )

@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from tffs import _process
+from tffs._base import process
 
 
 def on_loop(test):
@@ -30,7 +30,7 @@ async def until(condition):
 
 async def idle():
     """Wait for the work that a cancelled call left behind."""
-    await until(lambda: not _process.current().pool._unfinished)
+    await until(lambda: not process.current().pool._unfinished)
 
 
 async def cancel_at(gate, call):

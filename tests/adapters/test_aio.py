@@ -16,7 +16,7 @@ import tffs
 from tests.adapters.loops import on_loop, until
 from tests.support.faults import Gate, Status
 from tffs import aio
-from tffs._setup import setup_lock
+from tffs._base.setup import setup_lock
 from tffs_ram import RamDriver
 
 
@@ -224,7 +224,7 @@ async def test_a_long_gather_leaves_threads_for_the_core(server):
     gate = server.faults.add(Gate(), kind="download", times=None)
     reads = asyncio.gather(*(aio.read_bytes(server.url(str(number))) for number in range(20)))
     await until(lambda: gate.fired == 7)
-    task = tffs._process.current().pool.submit(list)
+    task = tffs._base.process.current().pool.submit(list)
     await until(lambda: task.done)
     gate.release()
     assert await reads == [b"data"] * 20

@@ -11,7 +11,8 @@ import pytest
 import tffs
 from tests.support.faults import Status
 from tests.sync.trees import read, write
-from tffs import _api, _registry
+from tffs import _api
+from tffs._base import registry
 
 FILES = {"a.txt": b"alpha", "b.csv": b"be", "sub/c.txt": b"c"}
 
@@ -182,7 +183,7 @@ def test_sign(cli, server, oauth):
 
 
 def test_plugins(cli, monkeypatch):
-    monkeypatch.setitem(_registry.claims(), "bad", [EntryPoint("bad", "no_such_module:Driver", _registry.GROUP)])
+    monkeypatch.setitem(registry.claims(), "bad", [EntryPoint("bad", "no_such_module:Driver", registry.GROUP)])
     rows = {each.split()[0]: each for each in cli("plugins").lines}
     assert "tffs-vfs" in rows["gs"] and rows["gs"].endswith(" ok")
     assert "broken" in rows["bad"] and "No module named" in rows["bad"]

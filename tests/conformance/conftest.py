@@ -2,13 +2,13 @@ import pytest
 
 import tffs
 from tests.conformance import minimal
-from tffs import _registry
+from tffs._base import registry
 
 
 @pytest.fixture
 def serve(monkeypatch):
     """Register a driver for this test alone, and give a root in it."""
-    monkeypatch.setattr(_registry, "_drivers", dict(_registry._drivers))
+    monkeypatch.setattr(registry, "_drivers", dict(registry._drivers))
     monkeypatch.setattr("tffs_ram._memories", {})
 
     def register(driver):

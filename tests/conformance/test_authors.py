@@ -19,7 +19,7 @@ for name in ("fsspec", "tests"):
     sys.modules[name] = None
 
 import pytest, minimal, tffs
-from tffs import _process
+from tffs._base import process
 from tffs.testing import DriverTests
 
 class OffByOne(minimal.Minimal):
@@ -35,9 +35,9 @@ tffs.configure(block_size=4096, chunk_size=1 << 20)
 def root(request):
     minimal.FILES.clear()
     minimal.keep("used/left-over", b"")
-    before = copy.deepcopy(_process.configured)
+    before = copy.deepcopy(process.configured)
     yield request.cls.place
-    assert _process.configured == before
+    assert process.configured == before
 
 class TestSound(DriverTests):
     place = "sound://same/every/time"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tffs import _process
+from tffs._base import process
 
 
 class Clock:
@@ -18,7 +18,7 @@ class Clock:
 @pytest.fixture
 def clock():
     """The stat cache's time, which stands still until the test moves it."""
-    _process.current().changes.clock = clock = Clock()
+    process.current().changes.clock = clock = Clock()
     return clock
 
 
@@ -39,7 +39,7 @@ def until(condition):
 
 def settled():
     """Wait until nothing runs in the background."""
-    until(lambda: _process.current().pool._unfinished == 0)
+    until(lambda: process.current().pool._unfinished == 0)
 
 
 def together(threads, count, call):

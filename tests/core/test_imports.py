@@ -15,7 +15,11 @@ def among(modules, *packages):
 
 
 def test_import_loads_nothing_else():
-    assert among(imported_by(""), "tffs", "dataclasses", "importlib.metadata") == ["tffs._setup", "tffs"]
+    assert among(imported_by(""), "tffs", "dataclasses", "importlib.metadata") == [
+        "tffs._base",
+        "tffs._base.setup",
+        "tffs",
+    ]
 
 
 def test_local_and_memory_use_load_no_cloud_library(tmp_path):

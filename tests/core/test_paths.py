@@ -6,7 +6,8 @@ import pathlib
 import pytest
 
 import tffs
-from tffs import _uri, errors
+from tffs import errors
+from tffs._base import uri
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,7 @@ from tffs import _uri, errors
     ],
 )
 def test_split(url, scheme, path):
-    assert _uri.split(url) == (scheme, path)
+    assert uri.split(url) == (scheme, path)
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,11 @@ import pytest
 import tffs
 from tests.core.conftest import settled
 from tests.support.faults import Call
-from tffs import _api, _pool, _process, errors
+from tffs import _api, errors
+from tffs._base import process
+from tffs._base.pool import Pool, Task
 from tffs._cache.readahead import ReadAhead
-from tffs._reader import Reader
+from tffs._files.reader import Reader
 from tffs_ram import RamDriver
 
 DATA = random.Random(0).randbytes(600)
@@ -41,7 +43,7 @@ def interrupted(call, moment):
     moments = itertools.count()
 
     def profile(frame, event, _):
-        watched = frame.f_globals["__name__"].startswith(("tffs._cache", "tffs._pool", "cachetools"))
+        watched = frame.f_globals["__name__"].startswith(("tffs._cache", "tffs._base.pool", "cachetools"))
         if watched and event in ("call", "c_return") and next(moments) == moment:
             raise KeyboardInterrupt
 
@@ -55,7 +57,7 @@ def interrupted(call, moment):
 
 
 def promptly(call):
-    task = _pool.Task(call)
+    task = Task(call)
     threading.Thread(target=task.run, daemon=True).start()
     task.wait(20)
     assert task.done, "it hangs"
@@ -64,7 +66,7 @@ def promptly(call):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # an interrupt in a finalizer
 def test_reads_work_after_an_interrupt_at_any_moment(monkeypatch):
-    monkeypatch.setattr(_pool.Pool, "start", lambda _, task: task)  # as if no worker were free: the reader does it all
+    monkeypatch.setattr(Pool, "start", lambda _, task: task)  # as if no worker were free: the reader does it all
     tffs.write_bytes("far://a", DATA)
     tffs.write_bytes("far://b", DATA)
     for moment in itertools.count():
@@ -78,7 +80,7 @@ def test_reads_work_after_an_interrupt_at_any_moment(monkeypatch):
 
 def test_an_interrupted_submit_leaves_a_working_pool():
     for moment in itertools.count():
-        pool, ran = _pool.Pool(1), threading.Event()
+        pool, ran = Pool(1), threading.Event()
         if not interrupted(lambda pool=pool: pool.submit(int), moment):
             break
         pool.submit(ran.set)
@@ -120,7 +122,7 @@ def test_an_old_version_never_enters_a_stat_cache_without_expiry():
     tffs.write_bytes("far://f", b"newer")
     tffs.flush_caches()
     pinned = Reader(at, old)._ahead.entry  # as an open file has it in a forked child
-    _process.current().stats.put(at.store, old, pinned.ticket)  # as its request for the checksum does
+    process.current().stats.put(at.store, old, pinned.ticket)  # as its request for the checksum does
     assert tffs.stat("far://f").size == 5
 
 
@@ -150,7 +152,7 @@ def test_a_failed_listing_of_siblings_does_not_hide_a_directory(monkeypatch):
         raise errors.NotFoundError("one of them is gone")
 
     monkeypatch.setattr(Far, "list_siblings", list_siblings)
-    monkeypatch.setattr(_pool.Pool, "start", lambda _, task: task)
+    monkeypatch.setattr(Pool, "start", lambda _, task: task)
     for number in range(8):
         tffs.write_bytes(f"far://tree/{number}/f", b"")
     assert sum(len(files) for _, _, files in tffs.walk("far://tree")) == 8

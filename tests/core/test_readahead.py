@@ -8,7 +8,9 @@ import pytest
 import tffs
 from tests.core.conftest import fetched, settled, spans
 from tests.support.faults import Gate
-from tffs import _bulk, _process, errors
+from tffs import errors
+from tffs._base import process
+from tffs._files import bulk
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -30,7 +32,7 @@ def test_a_scan_fetches_each_byte_once(server, size, workers):
     data = server.put_random("f", 12 * MIB + 3)
     assert scan(server.url("f"), size) == data
     assert all(before[1] == after[0] for before, after in itertools.pairwise(spans(server)))
-    assert not _process.current().blocks.scanners
+    assert not process.current().blocks.scanners
 
 
 def test_a_scan_runs_as_parallel_ranges_that_grow(server, threads):
@@ -101,7 +103,7 @@ def test_a_seek_stops_the_read_ahead(server):
         file.seek(10 * MIB)
         assert file.read(10) == data[10 * MIB : 10 * MIB + 10]
         settled()
-        assert not _process.current().blocks.scanners
+        assert not process.current().blocks.scanners
     assert fetched(server) < 3 * MIB
 
 
@@ -189,7 +191,7 @@ def test_read_many_takes_paths_as_it_needs_them():
 
 
 def test_read_many_holds_few_large_files_at_once(server, monkeypatch):
-    monkeypatch.setattr(_bulk, "_BYTES_AHEAD", 7 * MIB)
+    monkeypatch.setattr(bulk, "_BYTES_AHEAD", 7 * MIB)
     server.put_many("abcdefgh", bytes(3 * MIB))
     contents = tffs.read_many(map(server.url, "abcdefgh"))
     assert len(next(contents)) == 3 * MIB

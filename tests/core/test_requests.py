@@ -5,7 +5,7 @@ import pytest
 import tffs
 from tests.core.conftest import settled, together, until
 from tests.support.faults import Gate
-from tffs._settings import StoreSettings
+from tffs._base.settings import StoreSettings
 
 KIB, MIB = 1 << 10, 1 << 20
 

@@ -4,7 +4,7 @@ import pytest
 
 import tffs
 from tests.support.faults import Call, Hold, Status
-from tffs import _process
+from tffs._base import process
 from tffs._cache import changes
 
 
@@ -157,7 +157,7 @@ def test_flush_drops_a_file_a_directory_or_everything(server, clock, path, fresh
 
 def test_a_change_that_is_no_longer_remembered_still_counts(monkeypatch):
     monkeypatch.setattr(changes, "_REMEMBERED", 4)
-    record = _process.current().changes
+    record = process.current().changes
     before = record.ticket()
     record.record("gs", "b/f")
     for number in range(20):

@@ -232,7 +232,7 @@ def test_outage_of_the_token_service_is_ridden_out(cloud, oauth, request, source
 
 @pytest.mark.parametrize("call", CALLS)
 def test_token_service_that_was_never_reached_gets_the_short_deadline(cloud, oauth, key, monkeypatch, call):
-    monkeypatch.setattr("tffs._retry._NEVER_REACHED_DEADLINE", 0)
+    monkeypatch.setattr("tffs._store.retry._NEVER_REACHED_DEADLINE", 0)
     tffs.configure(retry_deadline=2)
     oauth.close()
 

@@ -7,7 +7,8 @@ from tests.core.conftest import settled
 from tests.faults.helpers import configure, contents, stalling
 from tests.faults.operations import READS, WRITES
 from tests.support.faults import Cut, Flip, LostReply, Reset, Status
-from tffs import _process, errors
+from tffs import errors
+from tffs._base import process
 
 TRANSIENT = {
     "503": lambda: Status(503),
@@ -42,7 +43,7 @@ class Trial:
             server.delete(name)
         for name, data in before.items():
             server.put_many([name], data)
-        _process.reset()
+        process.reset()
         configure(**self.operation.settings, **settings)
         server.log.clear()
 

@@ -8,7 +8,9 @@ import pytest
 import tffs
 from tests.faults.helpers import BLOCK, LARGE, SMALL, configure, noise, write
 from tests.support.faults import Call, Cut, LostReply, Stall, Status
-from tffs import _commit, _retry, _settings, _store, errors
+from tffs import errors
+from tffs._base import settings
+from tffs._store import commit, retry, store
 
 
 @pytest.fixture
@@ -16,7 +18,7 @@ def pauses(monkeypatch):
     """The sleeps between tries. They are the only time that passes."""
     slept = []
     clock = types.SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept))
-    for module in (_retry, _store, _commit):
+    for module in (retry, store, commit):
         monkeypatch.setattr(module, "time", clock)
     return slept
 
@@ -105,7 +107,7 @@ def test_an_overwrite_before_the_retry_stops_a_stream_that_has_begun(server):
 
 
 def test_a_stall_is_noticed_by_the_timeout_setting(server):
-    assert _settings.StoreSettings().timeout <= 30
+    assert settings.StoreSettings().timeout <= 30
     configure(timeout=0.2)
     data = server.put_random("f", 4 * BLOCK)
     stall = server.faults.add(Stall(1500), kind="download")

@@ -13,7 +13,8 @@ import pytest
 import tffs
 from tests.faults.helpers import CHUNK, LARGE, SMALL, both_sizes, configure, contents, noise, write
 from tests.support.faults import Call, Cut, Gate, LostReply, Reset, Status
-from tffs import _upload, errors
+from tffs import errors
+from tffs._files import upload
 
 
 @pytest.mark.parametrize("size", [0, 1, CHUNK, CHUNK + 1, 2 * CHUNK, 2 * CHUNK + 1])
@@ -167,7 +168,7 @@ class TestComposite:
 
     @pytest.mark.parametrize(("kind", "count"), [("upload", 5), ("compose", 6)])
     def test_a_refusal_at_any_level_leaves_no_part(self, server, monkeypatch, kind, count):
-        monkeypatch.setattr(_upload, "_COMPOSE_LIMIT", 2)
+        monkeypatch.setattr(upload, "_COMPOSE_LIMIT", 2)
         server.put("f", b"old")
         for nth in range(1, count + 1):
             server.faults.add(Status(403), kind=kind, nth=nth)
@@ -179,11 +180,11 @@ class TestComposite:
         def sources(count):
             return {"kind": "compose", "where": lambda record: len(record.json["sourceObjects"]) == count}
 
-        monkeypatch.setattr(_upload, "_COMPOSE_LIMIT", 2)
-        gate, abort = server.faults.add(Gate, **sources(1)), _upload.Spool.abort
+        monkeypatch.setattr(upload, "_COMPOSE_LIMIT", 2)
+        gate, abort = server.faults.add(Gate, **sources(1)), upload.Spool.abort
         server.faults.add(Call(gate.wait), **sources(2))
         server.faults.add(Status(403), **sources(2))
-        monkeypatch.setattr(_upload.Spool, "abort", lambda spool: (gate.release(), abort(spool)))
+        monkeypatch.setattr(upload.Spool, "abort", lambda spool: (gate.release(), abort(spool)))
         with pytest.raises(errors.PermissionDeniedError):
             write(server.url("f"), LARGE)
         assert server.log.kinds[-1] == "batch"

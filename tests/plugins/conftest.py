@@ -7,14 +7,15 @@ import pytest
 
 import tffs
 from tests.plugins.web import Web
-from tffs import _mounts, _registry
+from tffs import _mounts
+from tffs._base import registry
 
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
-    monkeypatch.setattr(_registry, "_drivers", dict(_registry._drivers))
+    monkeypatch.setattr(registry, "_drivers", dict(registry._drivers))
     yield
-    _registry.claims.cache_clear()
+    registry.claims.cache_clear()
     _mounts._defaults.clear()
 
 

@@ -19,7 +19,7 @@ tffs.configure("gs", endpoint=REAL, anonymous=True)
 roots, emulators = [], set()
 
 def test_loading_the_fixtures_is_light():
-    assert LOADED - {"tffs._setup"} == {"tffs", "tffs._fixtures"}
+    assert LOADED - {"tffs._base", "tffs._base.setup"} == {"tffs", "tffs._fixtures"}
 
 def test_before():
     assert tffs.read_text(CONFIGURED) == held.read_text(CONFIGURED) == "real"

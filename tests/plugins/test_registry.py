@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tffs
-from tffs import _registry, errors
+from tffs import errors
+from tffs._base import registry
 from tffs.plugin import Driver
 from tffs_ram import RamDriver
 
@@ -32,7 +33,7 @@ def install(tmp_path, monkeypatch):
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 2.5\n")
         (info / "entry_points.txt").write_text(f"[tffs.filesystems]\n{scheme} = {module}:Mine\n")
         importlib.invalidate_caches()
-        _registry.claims.cache_clear()
+        registry.claims.cache_clear()
         return module
 
     return install

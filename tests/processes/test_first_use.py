@@ -40,7 +40,7 @@ FORK_DURING_IMPORT = """
 """
 
 
-@pytest.mark.parametrize("module", ["tffs._setup", "tffs_ram"])
+@pytest.mark.parametrize("module", ["tffs._base.setup", "tffs_ram"])
 def test_fork_while_another_thread_imports(module):
     assert run(FORK_DURING_IMPORT, module, "tffs.write_text('ram://a', 'text')") == "True"
 
@@ -83,7 +83,7 @@ def test_two_threads_begin_by_different_doors():
 def test_every_import_on_use_makes_a_fork_wait(server, oauth, metadata_server, tls, monkeypatch):
     source = """
         import gzip, os, sys, tffs
-        from tffs._setup import setup_lock
+        from tffs._base.setup import setup_lock
         url, endpoint, key = sys.argv[1:]
         unguarded = set()
 

@@ -12,7 +12,8 @@ import tffs
 import tffs_ram
 from tests.processes.children import PATIENCE, Forked, forked, held_by_another_thread
 from tests.support.faults import Gate, Stall
-from tffs import _mounts, _process, _setup
+from tffs import _mounts
+from tffs._base import process, setup
 from tffs.errors import FailedPreconditionError, FileChangedError
 
 KIB = 1 << 10
@@ -37,11 +38,11 @@ def gcs_client():
 
 
 LOCKS = {
-    "pool": lambda: _process.current().pool._lock,
-    "blocks": lambda: _process.current().blocks._lock,
-    "stats": lambda: _process.current().stats._lock,
-    "changes": lambda: _process.current().changes._lock,
-    "counters": lambda: _process.current().counters._lock,
+    "pool": lambda: process.current().pool._lock,
+    "blocks": lambda: process.current().blocks._lock,
+    "stats": lambda: process.current().stats._lock,
+    "changes": lambda: process.current().changes._lock,
+    "counters": lambda: process.current().counters._lock,
     "credentials": lambda: gcs_client().identity._lock,
     "tls": lambda: gcs_client()._origin._tls_lock,
 }
@@ -59,7 +60,7 @@ def test_child_needs_no_lock_that_another_thread_held(server, oauth, tls, monkey
         assert forked(lambda: use_everything(server.url())) == (data, ["child", "data"], 14)
 
 
-@pytest.mark.parametrize("lock", [_setup.setup_lock, tffs_ram._lock], ids=["setup", "ram"])
+@pytest.mark.parametrize("lock", [setup.setup_lock, tffs_ram._lock], ids=["setup", "ram"])
 def test_fork_waits_for_a_lock_whose_data_the_child_keeps(lock):
     tffs.write_bytes("ram://forks/data", b"kept")
 

@@ -7,7 +7,8 @@ import pytest
 
 import tffs
 from tests.processes.children import PATIENCE
-from tffs import _pool, _process
+from tffs._base import process
+from tffs._base.pool import Pool
 
 CHUNK = 256 << 10
 
@@ -41,7 +42,7 @@ def test_one_worker_is_enough(server):
 def test_one_worker_that_is_busy_is_enough(server):
     tffs.configure(workers=1)
     over = threading.Event()
-    _process.current().pool.submit(over.wait)
+    process.current().pool.submit(over.wait)
     try:
         every_parallel_call(server)
     finally:
@@ -61,8 +62,8 @@ def test_no_thread_at_all_is_enough(server, monkeypatch):
 
 
 def test_idle_workers_leave_and_come_back(monkeypatch):
-    monkeypatch.setattr(_pool, "_IDLE_SECONDS", 0.01)
-    pool = _pool.Pool(2)
+    monkeypatch.setattr("tffs._base.pool._IDLE_SECONDS", 0.01)
+    pool = Pool(2)
     worker = pool.submit(threading.current_thread).result()
 
     worker.join(PATIENCE)
@@ -75,7 +76,7 @@ def test_worker_outlives_a_task_that_exits():
     def leave():
         raise SystemExit
 
-    pool = _pool.Pool(1)
+    pool = Pool(1)
     with pytest.raises(tffs.errors.CancelledError):
         pool.submit(leave).result()
     ran = threading.Event()

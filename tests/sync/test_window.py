@@ -8,8 +8,8 @@ import pytest
 import tffs
 from tests.support.faults import Gate, Status
 from tests.sync.trees import TREE, read, write
-from tffs import _process
-from tffs._sync import job, window
+from tffs._base import process
+from tffs._trees.sync import job, window
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -19,7 +19,7 @@ def test_large_file_starts_first_and_many_small_ones_pass_beside_it(server, plac
     source = write(place("ram"), {f"{n:03}": b"x" for n in range(120)} | {"zz": bytes(MIB)})
     small = server.faults.add(Gate, kind="upload", times=None)
     large = server.faults.add(Gate, kind="start")
-    task = _process.current().pool.submit(lambda: tffs.sync(source, server.url("tree")))
+    task = process.current().pool.submit(lambda: tffs.sync(source, server.url("tree")))
     large.wait()
     small.wait(64)
     server.faults.clear()
@@ -55,7 +55,7 @@ def test_pool_of_one_even_from_inside_it(server, place):
     files = TREE | {"large": os.urandom(2 * MIB)}
     source, back = write(place("local"), files), place("local")
     tffs.sync(source, server.url("tree"))
-    _process.current().pool.submit(lambda: tffs.sync(server.url("tree"), back)).result()
+    process.current().pool.submit(lambda: tffs.sync(server.url("tree"), back)).result()
     assert read(back) == files
 
 

@@ -9,15 +9,15 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
+from tffs._base.counters import Counters
+from tffs._base.pool import Pool, Task
 from tffs._cache.changes import Changes
 from tffs._cache.lru import Lru
-from tffs._counters import Counters
-from tffs._pool import Pool, Task
 from tffs.plugin import Download, Stat
 
 if TYPE_CHECKING:
     from tffs._cache.stat import Entry
-    from tffs._store import Store
+    from tffs._store.store import Store
 
 _BLOCKS_PER_SEGMENT = 16
 _SEGMENTS_WITHOUT_BUDGET = 64  # room for read-ahead when nothing is to be retained

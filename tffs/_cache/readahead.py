@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import deque
 from functools import partial
 
+from tffs._base.pool import Task
+from tffs._base.settings import KIB
 from tffs._cache.blocks import CachedFile, Fetch, Segment
 from tffs._cache.changes import Ticket
 from tffs._cache.stat import Entry
 from tffs._cache.strides import Strides
-from tffs._pool import Task
-from tffs._settings import KIB
-from tffs._store import Store
+from tffs._store.store import Store
 from tffs.errors import OpError
 from tffs.plugin import Stat
 

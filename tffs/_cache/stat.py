@@ -8,15 +8,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from tffs._base.counters import Counters
+from tffs._base.pool import Task
 from tffs._cache.changes import Changes, Ticket
 from tffs._cache.lru import Lru
-from tffs._counters import Counters
-from tffs._pool import Task
 from tffs.errors import CancelledError, NotFoundError
 from tffs.plugin import Stat
 
 if TYPE_CHECKING:
-    from tffs._store import Store
+    from tffs._store.store import Store
 
 _T = TypeVar("_T")
 

@@ -12,7 +12,8 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from tffs import _api, _registry
+from tffs import _api
+from tffs._base import registry
 from tffs._cli import output
 from tffs._cli.operands import locate
 from tffs._cli.reading import Json
@@ -50,9 +51,9 @@ def sign(
 def plugins(json: Json = False) -> None:
     """List each scheme, its distribution and whether it loads."""
     rows = []
-    for scheme, entries in sorted(_registry.claims().items()):
+    for scheme, entries in sorted(registry.claims().items()):
         try:
-            _registry.find(scheme)
+            registry.find(scheme)
             problem = None
         except PluginError as error:
             problem = str(error)
@@ -63,7 +64,7 @@ def plugins(json: Json = False) -> None:
         if json:
             output.record({"scheme": scheme, "distribution": owners, "loads": problem is None, "error": problem})
         else:
-            fine = "ok (serves the schemes that have no plugin)" if scheme == _registry.FALLBACK else "ok"
+            fine = "ok (serves the schemes that have no plugin)" if scheme == registry.FALLBACK else "ok"
             output.line(f"{scheme:{widths[0]}}  {owners:{widths[1]}}  {f'broken: {problem}' if problem else fine}")
 
 

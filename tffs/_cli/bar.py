@@ -11,7 +11,7 @@ from tffs.plugin import Stat
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from tffs._sync import SyncProgress
+    from tffs._trees.sync import SyncProgress
 
 
 class Bar:

@@ -10,13 +10,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tffs import _api, _remove, _transfer
+from tffs import _api
 from tffs._cli import output
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, expand
 from tffs._cli.reading import Json, Paths
-from tffs._failures import Failures
 from tffs._mounts import Location
+from tffs._trees import removal, transfer
+from tffs._trees.failures import Failures
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotFoundError, UnimplementedError, UnreachableError
 
 _CONNECT_SECONDS = 10
@@ -83,10 +84,10 @@ def _remove_all(path: str, operands: list[Operand], recursive: bool, errors: Err
                 files.append(stat)
             elif recursive:
                 _refuse_slip(at)
-                _remove.rmtree(at)
+                removal.rmtree(at)
             else:
                 raise IsDirectoryError("it is a directory; add -r to remove it with all that it holds", at.url)
-    _remove.delete_files(top, files, failures)
+    removal.delete_files(top, files, failures)
     if len(files) > 1:
         failures.check("deleted", path)
     for error in failures.errors.values():
@@ -95,7 +96,7 @@ def _remove_all(path: str, operands: list[Operand], recursive: bool, errors: Err
 
 def _refuse_slip(at: Location) -> None:
     """As rm does: these come from a stray space or an empty variable more often than from a wish."""
-    if not at.store.flat and (at.path.rstrip("/").rpartition("/")[2] in (".", "..") or _transfer.place(at) == "/"):
+    if not at.store.flat and (at.path.rstrip("/").rpartition("/")[2] in (".", "..") or transfer.place(at) == "/"):
         raise InvalidArgumentError("'/', '.' and '..' are never removed; name the directory itself", at.url)
 
 

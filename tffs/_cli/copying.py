@@ -9,17 +9,19 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from tffs import _directories, _process, _sync, _transfer
+from tffs._base import process
+from tffs._base.settings import MIB
 from tffs._cli import reading
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, locate_destination
-from tffs._failures import Failures
+from tffs._files import directories
+from tffs._files.writer import Writer
 from tffs._mounts import Location
-from tffs._settings import MIB
-from tffs._sync import window
-from tffs._sync.job import Job, Options, find_unlinked
-from tffs._sync.tally import Tally
-from tffs._writer import Writer
+from tffs._trees import sync, transfer
+from tffs._trees.failures import Failures
+from tffs._trees.sync import window
+from tffs._trees.sync.job import Job, Options, find_unlinked
+from tffs._trees.sync.tally import Tally
 from tffs.errors import (
     AlreadyExistsError,
     InvalidArgumentError,
@@ -63,12 +65,12 @@ def cp(
             with errors.reported():
                 if stat.is_dir:
                     with Bar() as bar:
-                        _sync.copytree(source, to, overwrite=True, progress=bar.show_tree)
-                elif _transfer.same_place(source, to):
+                        sync.copytree(source, to, overwrite=True, progress=bar.show_tree)
+                elif transfer.same_place(source, to):
                     raise InvalidArgumentError(f"it is the same file as {to.url!r}", source.url)
                 elif to is target:
                     with Bar() as bar:
-                        _transfer.copy(source, to, overwrite=True, advance=partial(bar.show_file, stat))
+                        transfer.copy(source, to, overwrite=True, advance=partial(bar.show_file, stat))
                 else:
                     jobs.append(Job(source, stat, to))
         if jobs:
@@ -89,7 +91,7 @@ def mv(sources: Sources, destination: Destination) -> None:
 
         def move(landing: tuple[Operand, Location]) -> None:
             try:
-                _transfer.rename(landing[0].at, landing[1], overwrite=True, meter=bar.show_file)
+                transfer.rename(landing[0].at, landing[1], overwrite=True, meter=bar.show_file)
             except OpError as error:
                 failures.add(error, landing[0].at.url)
 
@@ -98,7 +100,7 @@ def mv(sources: Sources, destination: Destination) -> None:
             for operand, _ in files:
                 bar.show_file(operand.stat, 0)
             # One file is moved on this thread, where Ctrl-C aborts it at once.
-            moves = partial(_process.current().pool.map, ahead=_MOVES_AHEAD) if len(files) > 1 else map
+            moves = partial(process.current().pool.map, ahead=_MOVES_AHEAD) if len(files) > 1 else map
             list(moves(move, failures.until_hopeless(files)))
             list(map(move, failures.until_hopeless(each for each in landings if each[0].stat.is_dir)))
         if len(landings) > 1:
@@ -120,15 +122,15 @@ def _landings(
     """Where each operand goes: to `target` itself, or into it."""
     if not operands:
         return []
-    if not _directories.spelled_as_directory(target) and not _is_directory(target):
+    if not directories.spelled_as_directory(target) and not _is_directory(target):
         if not several and len(operands) == 1:
             return [(operands[0], target)]
-        if not target.store.flat or _directories.isfile(target):
+        if not target.store.flat or directories.isfile(target):
             raise NotDirectoryError(
                 "several sources need a directory to go into; end it in '/' to make one", target.url
             )
     if not target.store.flat:
-        _transfer.make_directory(target)
+        transfer.make_directory(target)
     return list(_into(operands, target, errors, moving))
 
 
@@ -138,7 +140,7 @@ def _into(
     """Copies of two directories may be merged, as by `cp`. Moved ones may not: what is replaced would be gone."""
 
     def comes_from_elsewhere(operand: Operand) -> bool:
-        return not _transfer.same_place(operand.at, directory.to(directory.prefix + _name(operand)), as_names=True)
+        return not transfer.same_place(operand.at, directory.to(directory.prefix + _name(operand)), as_names=True)
 
     taken: dict[str, str] = {}
     for operand in sorted(operands, key=comes_from_elsewhere):  # a source that is there already keeps its name
@@ -149,7 +151,7 @@ def _into(
                     raise InvalidArgumentError("what it holds could replace another source; move it alone", source.url)
                 yield operand, directory  # as `cp -r source/. directory` copies what is in the source
                 continue
-            to = _transfer.inside(directory, name)
+            to = transfer.inside(directory, name)
             if not to.store.flat:
                 find_unlinked(to)
             claim = f"{name}/" if is_dir and to.store.flat else name  # a bucket can hold both
@@ -165,6 +167,6 @@ def _name(operand: Operand) -> str:
 
 def _is_directory(at: Location) -> bool:
     try:
-        return _directories.stat(at).is_dir
+        return directories.stat(at).is_dir
     except (NotFoundError, PermissionDeniedError):  # an account may be allowed to create and not to look
         return False

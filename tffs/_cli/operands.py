@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import typer
 
-from tffs import _directories, _glob
 from tffs._api import default
 from tffs._cli import output
+from tffs._files import directories
 from tffs._mounts import Location
-from tffs._transfer import is_behind_link
+from tffs._trees import globbing
+from tffs._trees.transfer import is_behind_link
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
@@ -63,9 +64,9 @@ def expand(path: str) -> list[Operand]:
     try:
         return [Operand(at, _stat(at))]
     except (NotFoundError, NotDirectoryError):
-        if not _glob.MAGIC.search(at.path):
+        if not globbing.MAGIC.search(at.path):
             raise
-    found = [each for each in at.store.map(_match, _glob.glob(at), _STATS_AHEAD) if each is not None]
+    found = [each for each in at.store.map(_match, globbing.glob(at), _STATS_AHEAD) if each is not None]
     if "**" in (parts := at.path.split("/")):
         found = [each for each in found if not (parts[-1] and each.stat.is_dir)]
         found = [each for each in found if not _is_behind_link(each.at, parts.index("**"))]
@@ -89,7 +90,7 @@ def _match(url: str) -> Operand | None:
 
 def _stat(at: Location) -> Stat:
     """A remote match is in the cache, from its listing. A local one may be a link that leads nowhere."""
-    return _directories.stat(at, fresh=not at.store.remote)
+    return directories.stat(at, fresh=not at.store.remote)
 
 
 def locate_destination(path: str) -> Location:

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from tffs._failures import NAMED
+from tffs._trees.failures import NAMED
 from tffs.errors import OpError
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")

@@ -12,11 +12,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tffs import _api, _directories, _tree
+from tffs import _api
+from tffs._base.settings import MIB
 from tffs._cli import output
 from tffs._cli.operands import Errors, Operand
+from tffs._files import directories
 from tffs._filesystem import presented
-from tffs._settings import MIB
+from tffs._trees import walking
 from tffs.plugin import Stat
 
 Paths = Annotated[list[str], Argument(metavar="PATH", help="Paths or wildcards.", show_default=False)]
@@ -70,7 +72,7 @@ def du(
         for at, found, _ in errors.expand(paths or ["."]):
             with errors.reported():
                 size = files = 0
-                for entry in _tree.entries(at, follow_links=False, onerror=errors.add) if found.is_dir else [found]:
+                for entry in walking.entries(at, follow_links=False, onerror=errors.add) if found.is_dir else [found]:
                     if not (entry.is_dir or entry.path.endswith("/")):
                         size, files = size + entry.size, files + 1
                 if json:
@@ -108,8 +110,8 @@ def _listed(operand: Operand, recursive: bool, errors: Errors) -> Iterable[Stat]
     if not operand.stat.is_dir or (operand.matched and not recursive):
         return [operand.stat]
     if not recursive:
-        return sorted(_directories.children(at), key=by_path)
-    entries = (each for each in _tree.entries(at, follow_links=False, onerror=errors.add) if each.path != at.prefix)
+        return sorted(directories.children(at), key=by_path)
+    entries = (each for each in walking.entries(at, follow_links=False, onerror=errors.add) if each.path != at.prefix)
     return entries if at.store.remote else sorted(entries, key=by_path)  # a bucket may hold millions, and sorts itself
 
 

@@ -11,12 +11,13 @@ from dataclasses import fields
 from stat import S_IFDIR, S_IFREG
 from typing import IO, Any, Literal, Self, overload
 
-from tffs import _transfer, _uri
 from tffs._api import default as _fs
+from tffs._base import uri
+from tffs._base.uri import PathArg
+from tffs._files.streams.reading import BinaryReader, TextReader
+from tffs._files.streams.writing import BinaryWriter, TextWriter
 from tffs._path.lexical import Lexical, is_url
-from tffs._streams.reading import BinaryReader, TextReader
-from tffs._streams.writing import BinaryWriter, TextWriter
-from tffs._uri import PathArg
+from tffs._trees import transfer
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
 from tffs.plugin import Stat
 
@@ -144,7 +145,7 @@ class Path(Lexical):
         """The matches under this path, sorted, in `tffs.glob`'s dialect. As in pathlib, `**` follows no link."""
         relative = self._pattern(pattern)
         base = str(self) if self._anchor else os.path.join(".", *self._names)
-        found = sorted({type(self)(url) for url in _fs.glob(_uri.as_directory(glob.escape(base)) + relative)})
+        found = sorted({type(self)(url) for url in _fs.glob(uri.as_directory(glob.escape(base)) + relative)})
         steps = pathlib.PurePath(relative).parts
         if not (self._local and "**" in steps):
             return iter(found)
@@ -161,7 +162,7 @@ class Path(Lexical):
         return self.glob(f"**/{self._pattern(pattern)}" if pattern else "**/")
 
     def _pattern(self, pattern: PathArg) -> str:
-        text = _uri.text(pattern)
+        text = uri.text(pattern)
         if not text or is_url(text) or pathlib.PurePath(text).anchor:
             raise InvalidArgumentError(f"the pattern is {text!r}; it must be relative, as in '*.csv'", str(self))
         return text
@@ -203,7 +204,7 @@ class Path(Lexical):
     def rename(self, target: PathArg) -> Self:
         """Move to any scheme, and return the new path. As in pathlib, a directory is not merged into another."""
         moved = type(self)(target)
-        _transfer.rename(*_fs._locate_pair(self, target), overwrite=True, merge=False)
+        transfer.rename(*_fs._locate_pair(self, target), overwrite=True, merge=False)
         return moved
 
     replace = rename

@@ -11,8 +11,8 @@ import pathlib
 from fnmatch import fnmatchcase
 from typing import Any, Self
 
-from tffs import _uri
-from tffs._uri import PathArg
+from tffs._base import uri
+from tffs._base.uri import PathArg
 from tffs.errors import InvalidArgumentError
 
 _Split = tuple[str, tuple[str, ...]]  # the anchor, such as "gs://", "/" or "", and the names under it
@@ -165,7 +165,7 @@ class Lexical:
 
 def is_url(text: str) -> bool:
     scheme, slashes, _ = text.partition("://")
-    return bool(slashes and _uri.SCHEME.fullmatch(scheme))
+    return bool(slashes and uri.SCHEME.fullmatch(scheme))
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -189,10 +189,10 @@ def _join(base: _Split, segment: PathArg) -> _Split:
     if isinstance(segment, Lexical):
         head, tail = segment._anchor, segment._names
     else:
-        text = _uri.text(segment)
+        text = uri.text(segment)
         # Only a whole path can be a malformed URL. Further on, `run:/1` is two names.
-        scheme, rest = _uri.split(text) if base == _EMPTY or is_url(text) else ("", text)
-        if scheme not in ("", _uri.LOCAL):
+        scheme, rest = uri.split(text) if base == _EMPTY or is_url(text) else ("", text)
+        if scheme not in ("", uri.LOCAL):
             return f"{scheme}://", _names(rest)
         if remote and isinstance(segment, str) and not rest.startswith("/"):
             return anchor, names + _names(rest)

@@ -8,9 +8,10 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator
 from functools import partial
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 
-from tffs import _api, _uri
+from tffs import _api
+from tffs._base import uri
+from tffs._base.uri import PathArg
 from tffs._filesystem import FileSystem as Blocking
-from tffs._uri import PathArg
 from tffs.aio import _jobs
 from tffs.aio._files import Opening
 from tffs.aio._iteration import Items
@@ -65,7 +66,7 @@ class FileSystem:
     def open(self, path: PathArg, mode: str, **options: Any) -> Opening[Any]: ...
     def open(self, path: PathArg, mode: str = "r", **options: Any) -> Opening[Any]:
         """Open a file with the options of `tffs.open`, for `async with` or for `await`."""
-        return Opening(partial(self._blocking.open, path, mode, **options), _uri.text(path), mode)
+        return Opening(partial(self._blocking.open, path, mode, **options), uri.text(path), mode)
 
     @overload
     def read_many(self, paths: Iterable[PathArg], *, return_exceptions: Literal[False] = ...) -> Items[bytes]: ...

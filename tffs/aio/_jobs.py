@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from tffs import _pool, _process
+from tffs._base import pool, process
 
 _T = TypeVar("_T")
 _Work = Callable[[], None]
@@ -54,23 +54,23 @@ class Lane:
         self._start(partial(self._run, work))
 
 
-_shared: WeakKeyDictionary[_process.Process, Lane] = WeakKeyDictionary()
+_shared: WeakKeyDictionary[process.Process, Lane] = WeakKeyDictionary()
 
 
 def on_pool(work: _Work) -> None:
-    process = _process.active
-    if process is None:  # making it takes the setup lock, which another thread may hold for a whole import
+    active = process.active
+    if active is None:  # making it takes the setup lock, which another thread may hold for a whole import
         threading.Thread(target=_first_use, args=(work,), name="tffs", daemon=True).start()
         return
-    lane = _shared.get(process) or _shared.setdefault(process, Lane(process.pool.submit))
+    lane = _shared.get(active) or _shared.setdefault(active, Lane(active.pool.submit))
     # Read-ahead and upload chunks keep an eighth of the threads, and never queue behind a long `gather`.
-    lane.width = process.pool.limit - process.pool.limit // 8
+    lane.width = active.pool.limit - active.pool.limit // 8
     lane.add(work)
 
 
 def _first_use(work: _Work) -> None:
     try:
-        _process.current()
+        process.current()
     except Exception:
         work()  # meets the same bad setting, and has a caller to tell
     else:
@@ -83,7 +83,7 @@ def submit(
     """Run `call` in the caller's context. Once `cancelled` is set, the core sends no commit for it."""
     job: Future[_T] = Future()
     context = contextvars.copy_context()
-    context.run(_pool.cancelled.set, cancelled)
+    context.run(pool.cancelled.set, cancelled)
 
     def work() -> None:
         if job.set_running_or_notify_cancel():

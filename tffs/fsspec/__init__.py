@@ -7,8 +7,9 @@ from typing import Any as _Any
 
 import fsspec as _fsspec
 
-from tffs import _registry, _uri
 from tffs import errors as _errors
+from tffs._base import registry as _registry
+from tffs._base import uri as _uri
 from tffs.fsspec._classes import GsFileSystem, RamFileSystem
 from tffs.fsspec._classes import class_for as _class_for
 

@@ -10,11 +10,14 @@ from typing import Any, ClassVar
 
 from fsspec.asyn import AsyncFileSystem
 
-from tffs import _api, _commit, _directories, _process, _registry, _uri
+from tffs import _api
+from tffs._base import process, registry, uri
+from tffs._base.uri import PathArg
+from tffs._files import directories
+from tffs._files.reader import is_gzipped
 from tffs._filesystem import FileSystem
 from tffs._mounts import Location
-from tffs._reader import is_gzipped
-from tffs._uri import PathArg
+from tffs._store import commit
 from tffs.errors import AlreadyExistsError, NotFoundError, UnimplementedError
 from tffs.plugin import BucketOptions, Stat
 
@@ -34,7 +37,7 @@ class _Configuration:
     """Part of the key of fsspec's instance cache, so that `tffs.configure` and `tffs.register` take effect."""
 
     def __get__(self, _: object, owner: type[Base]) -> object:
-        return _process.configured, id(_registry.find(owner._scheme))
+        return process.configured, id(registry.find(owner._scheme))
 
 
 class Base(AsyncFileSystem):  # type: ignore[misc]
@@ -62,7 +65,7 @@ class Base(AsyncFileSystem):  # type: ignore[misc]
     @classmethod
     def _spelled(cls, path: PathArg) -> str:
         """The path without its protocol, but with a final slash, which chooses a directory over a file."""
-        text = _uri.text(path)
+        text = uri.text(path)
         protocol, separator, rest = text.partition("://")
         text = rest if separator and protocol.lower() in cls.protocol else text
         return text if cls._rooted else text.lstrip("/")
@@ -75,25 +78,25 @@ class Base(AsyncFileSystem):  # type: ignore[misc]
 
     def _at(self, path: PathArg, kind: type[Location] = Location) -> Location:
         assert self._core._mount is not None
-        return kind(self._core._mount, "" if self._scheme == _uri.LOCAL else self._scheme, self._spelled(path))
+        return kind(self._core._mount, "" if self._scheme == uri.LOCAL else self._scheme, self._spelled(path))
 
     def _url(self, path: PathArg) -> str:
         return self._at(path).url
 
     def info(self, path: PathArg, **kwargs: Any) -> Info:
-        return describe(_directories.stat(self._at(path), fresh=bool(kwargs.get("refresh"))))
+        return describe(directories.stat(self._at(path), fresh=bool(kwargs.get("refresh"))))
 
     def exists(self, path: PathArg, **kwargs: Any) -> bool:
-        return _directories.exists(self._at(path))
+        return directories.exists(self._at(path))
 
     def isfile(self, path: PathArg) -> bool:
-        return _directories.isfile(self._at(path))
+        return directories.isfile(self._at(path))
 
     def isdir(self, path: PathArg) -> bool:
-        return _directories.isdir(self._at(path))
+        return directories.isdir(self._at(path))
 
     def modified(self, path: PathArg) -> datetime:
-        return _time(_directories.stat(self._at(path)))
+        return _time(directories.stat(self._at(path)))
 
     def sign(self, path: PathArg, expiration: float = 100, *, method: str = "GET", **kwargs: Any) -> str:
         return self._core.signed_url(self._url(path), expires=expiration, method=method)
@@ -107,7 +110,7 @@ class Base(AsyncFileSystem):  # type: ignore[misc]
         store = at.store
         if not store.flat:
             (self._core.makedirs if create_parents else self._core.mkdir)(at.url)
-        elif "/" not in at.path and _registry.implements(type(store.driver), "make_bucket"):
+        elif "/" not in at.path and registry.implements(type(store.driver), "make_bucket"):
             if self.isdir(path):
                 raise AlreadyExistsError("the bucket exists already", at.url)
             if unknown := sorted(name for name, value in kwargs.items() if value):
@@ -117,15 +120,15 @@ class Base(AsyncFileSystem):  # type: ignore[misc]
     def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
         at = self._at(path)
         if not at.store.flat:
-            _directories.makedirs(at, exist_ok=exist_ok)
+            directories.makedirs(at, exist_ok=exist_ok)
 
     def rmdir(self, path: PathArg) -> None:
         at = self._at(path)
         with suppress(*[NotFoundError] if at.store.flat else []):  # `mkdir` wrote nothing there
-            _directories.rmdir(at)
+            directories.rmdir(at)
 
     def rm_file(self, path: PathArg, **kwargs: Any) -> None:
-        _directories.remove(self._at(path))
+        directories.remove(self._at(path))
 
 
 def describe(stat: Stat) -> Info:
@@ -138,7 +141,7 @@ def describe(stat: Stat) -> Info:
         "crc32c": None if stat.crc32c is None else base64.b64encode(stat.crc32c.to_bytes(4)).decode(),
         "contentType": stat.content_type,
         "contentEncoding": stat.content_encoding,
-        "metadata": _commit.without_token(stat.metadata),
+        "metadata": commit.without_token(stat.metadata),
     }
     return {
         "name": stat.path,

@@ -9,7 +9,7 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from tffs import _registry, _uri
+from tffs._base import registry, uri
 from tffs._filesystem import FileSystem
 from tffs.fsspec import _gcsfs
 from tffs.fsspec._coroutines import Coroutines
@@ -52,13 +52,13 @@ class RamFileSystem(Front):
 class _DiskFileSystem(Front):
     protocol = ("tffs+file", "file")
     root_marker = "/"
-    _scheme = _uri.LOCAL
+    _scheme = uri.LOCAL
 
     @classmethod
-    def _spelled(cls, path: _uri.PathArg) -> str:
-        text = _uri.text(path).removeprefix("tffs+file://")
+    def _spelled(cls, path: uri.PathArg) -> str:
+        text = uri.text(path).removeprefix("tffs+file://")
         absolute: str = LocalFileSystem._strip_protocol(text)
-        return _uri.as_directory(absolute) if text.endswith(("/", os.sep)) else absolute
+        return uri.as_directory(absolute) if text.endswith(("/", os.sep)) else absolute
 
 
 _WRITTEN_OUT = {front._scheme: front for front in (GsFileSystem, RamFileSystem, _DiskFileSystem)}
@@ -67,7 +67,7 @@ _WRITTEN_OUT = {front._scheme: front for front in (GsFileSystem, RamFileSystem, 
 @cache
 def class_for(scheme: str, plain: bool) -> type[Front]:
     """With `plain`, the class that `install` registers: it spells URLs without `tffs+`, as the one it replaces did."""
-    driver = _registry.find(scheme)
+    driver = registry.find(scheme)
     spellings = driver.aliases if driver is not None and scheme in driver.aliases else (scheme,)
     if scheme != spellings[0]:
         return class_for(spellings[0], plain)

@@ -14,10 +14,12 @@ from fsspec.compression import compr
 from fsspec.core import get_compression
 from fsspec.mapping import FSMap
 
-from tffs import _bulk, _directories, _remove, _transfer, _uri
-from tffs._failures import Failures
-from tffs._streams.base import MODES, check_text_arguments
-from tffs._uri import PathArg
+from tffs._base import uri
+from tffs._base.uri import PathArg
+from tffs._files import bulk, directories
+from tffs._files.streams.base import MODES, check_text_arguments
+from tffs._trees import removal, transfer
+from tffs._trees.failures import Failures
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotDirectoryError, NotFoundError, OpError
 from tffs.fsspec import _gcsfs
 from tffs.fsspec._base import Key, is_directory
@@ -81,8 +83,8 @@ class Content(Searching):
                 file.seek(start)
                 return file.read(max(0, end - start))
         if not start and end is None:
-            return _bulk.read_bytes(at, arguments["raw"])
-        return _bulk.read_ranges(at, [_range(start, end)], arguments["raw"])[0]
+            return bulk.read_bytes(at, arguments["raw"])
+        return bulk.read_ranges(at, [_range(start, end)], arguments["raw"])[0]
 
     def cat(self, path: Paths, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
         """As fsspec's, except that "omit" leaves out only what is missing, and raises any other failure."""
@@ -106,9 +108,7 @@ class Content(Searching):
         )
         contents: dict[str, bytes | OpError] = {}
         pool, locate = self._at("").store.process.pool, partial(self._at, kind=Key)
-        with closing(
-            pool.map(read, names, FILES_AHEAD) if options else _bulk.read_many(names, locate, True)
-        ) as results:
+        with closing(pool.map(read, names, FILES_AHEAD) if options else bulk.read_many(names, locate, True)) as results:
             for name, result in zip(names, results, strict=True):
                 if isinstance(result, OpError) and (
                     on_error == "raise" or (strict and not isinstance(result, _MISSING))
@@ -144,7 +144,7 @@ class Content(Searching):
             parts: list[Any]
             try:
                 at = self._at(path, Key)
-                parts = [_bulk.read_bytes(at, raw)] if own == [(0, None)] else _bulk.read_ranges(at, own, raw)
+                parts = [bulk.read_bytes(at, raw)] if own == [(0, None)] else bulk.read_ranges(at, own, raw)
             except OpError as error:
                 if on_error != "return":
                     raise
@@ -197,24 +197,24 @@ class Content(Searching):
         """In batches, passing over what is missing. An error bears the path `named`."""
         top, failures = self._at(named), Failures()
         top.store.require_writable(top.path)
-        _remove.delete_files(top, files, failures)
+        removal.delete_files(top, files, failures)
         failures.check("deleted", top.url)
 
     def _spare_working_directory(self, paths: Iterable[PathArg]) -> None:
         """As fsspec's own local filesystem does, for it is what an empty variable comes to."""
-        for at in map(self._at, paths) if self._scheme == _uri.LOCAL else ():
-            if _transfer.same_place(at, at.to(".")) and not _remove.is_link(at):
+        for at in map(self._at, paths) if self._scheme == uri.LOCAL else ():
+            if transfer.same_place(at, at.to(".")) and not removal.is_link(at):
                 raise InvalidArgumentError("it is the working directory; leave it before you remove it", at.url)
 
     def _remove_all(self, path: str) -> bool:
         """Remove the file and the directory of this name, and say whether there was either."""
         at, removed = self._at(path, Key), False
-        if not _directories.spelled_as_directory(at):
+        if not directories.spelled_as_directory(at):
             with suppress(NotFoundError, IsDirectoryError):
-                _directories.remove(at)
+                directories.remove(at)
                 removed = True
-        if _directories.isdir(at):
-            _remove.rmtree(at)
+        if directories.isdir(at):
+            removal.rmtree(at)
             return True
         return removed
 
@@ -229,7 +229,7 @@ def _check_choice(value: str, *choices: str) -> None:
         raise InvalidArgumentError(f"{value!r} is not one of {', '.join(map(repr, choices))}")
 
 
-def _range(start: int | None, end: int | None) -> _bulk.Range:
+def _range(start: int | None, end: int | None) -> bulk.Range:
     """In fsspec a range that ends before it starts is empty."""
     start = start or 0
     return start, start if end is not None and 0 <= end < start else end

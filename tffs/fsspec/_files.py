@@ -10,7 +10,7 @@ from types import FrameType, TracebackType
 from typing import IO, TYPE_CHECKING, Any
 
 from tffs._cache.readahead import BUFFER
-from tffs._streams.reading import BinaryReader, open_reader
+from tffs._files.streams.reading import BinaryReader, open_reader
 from tffs.errors import FailedPreconditionError
 from tffs.fsspec._base import Base, Info
 

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
-from tffs._settings import StoreSettings
+from tffs._base.settings import StoreSettings
 from tffs.errors import InvalidArgumentError, UnimplementedError
 
 # These tune what tffs does in its own way. pandas adds `anon` by itself when it tries again after a refusal.

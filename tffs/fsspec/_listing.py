@@ -7,10 +7,11 @@ from contextlib import suppress
 from glob import has_magic
 from typing import Any, Literal
 
-from tffs import _directories, _remove, _tree
-from tffs._listings import Listing
+from tffs._base.uri import PathArg
+from tffs._files import directories
 from tffs._mounts import Location
-from tffs._uri import PathArg
+from tffs._trees import removal, walking
+from tffs._trees.listings import Listing
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError
 from tffs.fsspec._base import Base, Info, describe, directory, is_directory
 from tffs.plugin import Stat
@@ -24,9 +25,9 @@ class Searching(Base):
     def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
         at = self._at(path)
         try:
-            stats = [stat for stat in _directories.children(at) if stat.path.startswith(at.prefix + prefix)]
+            stats = [stat for stat in directories.children(at) if stat.path.startswith(at.prefix + prefix)]
         except NotDirectoryError:
-            stats = [_directories.stat(at)]
+            stats = [directories.stat(at)]
         stats.sort(key=lambda stat: stat.path)
         return [describe(stat) for stat in stats] if detail else list(dict.fromkeys(stat.path for stat in stats))
 
@@ -76,10 +77,10 @@ class Searching(Base):
         try:
             stats = list(_below(at, maxdepth, follow_links))
         except NotDirectoryError:
-            stats = [_directories.stat(at)] if _directories.isfile(at) else []
+            stats = [directories.stat(at)] if directories.isfile(at) else []
         except NotFoundError:
             if at.store.flat:
-                _directories.has_directory(at.store, at.prefix)  # raises if it is the bucket that is missing
+                directories.has_directory(at.store, at.prefix)  # raises if it is the bucket that is missing
             stats = []
         found: dict[str, Info] = {}
         for stat in stats:
@@ -107,7 +108,7 @@ class Searching(Base):
         return sum(sizes.values()) if total else sizes
 
     def sizes(self, paths: Iterable[PathArg], **kwargs: Any) -> list[int | None]:
-        return list(self._at("").store.map(self.size, paths, _tree.LISTINGS_AHEAD))
+        return list(self._at("").store.map(self.size, paths, walking.LISTINGS_AHEAD))
 
     def _is_pattern(self, path: str) -> bool:
         """`a[1].txt` is a name if something has it. As a pattern it would miss that file, and match another."""
@@ -128,7 +129,7 @@ class Searching(Base):
                 matched = [name for name in found if is_directory(found[name])]
                 tops = [f"{name}/" for name in (topmost(matched) if maxdepth is None else matched)]
                 deeper = None if maxdepth is None else maxdepth - 1
-                for more in store.map(lambda top: below(top, deeper), tops, _tree.LISTINGS_AHEAD):
+                for more in store.map(lambda top: below(top, deeper), tops, walking.LISTINGS_AHEAD):
                     found |= more
             return found
 
@@ -136,14 +137,14 @@ class Searching(Base):
             return with_bare_links(self.find(top, depth, withdirs=True, detail=True, follow_links=follow_links))
 
         def is_bare_link(path: str) -> bool:
-            return links == "none" and _remove.is_link(self._at(path))
+            return links == "none" and removal.is_link(self._at(path))
 
         def with_bare_links(found: dict[str, Info]) -> dict[str, Info | None]:
             return {name: None if is_directory(info) and is_bare_link(name) else info for name, info in found.items()}
 
         store, spelled = self._at("").store, [self._spelled(path) for path in as_list(paths)]
         parallel = len(spelled) > 1 and (recursive or any(map(has_magic, spelled)))
-        parts = store.map(expand, spelled, _tree.LISTINGS_AHEAD) if parallel else map(expand, spelled)
+        parts = store.map(expand, spelled, walking.LISTINGS_AHEAD) if parallel else map(expand, spelled)
         found = {name: info for part in parts for name, info in part.items()}
         if spelled and not found:
             raise NotFoundError("nothing matches this pattern", self._url(spelled[0]))
@@ -173,10 +174,10 @@ def _check_depth(maxdepth: int | None) -> None:
 
 
 def _descend(
-    at: Location, maxdepth: int | None, *, follow_links: bool = False, onerror: _tree.OnError | None = None
+    at: Location, maxdepth: int | None, *, follow_links: bool = False, onerror: walking.OnError | None = None
 ) -> Iterator[Listing]:
     _check_depth(maxdepth)
-    for listing in _tree.descend(at, follow_links=follow_links, onerror=onerror):
+    for listing in walking.descend(at, follow_links=follow_links, onerror=onerror):
         yield listing
         if listing.depth + 1 == maxdepth:
             listing.dirs = []
@@ -184,7 +185,7 @@ def _descend(
 
 def _below(at: Location, maxdepth: int | None, follow_links: bool) -> Iterator[Stat]:
     if maxdepth is None:
-        yield from _tree.entries(at, follow_links=follow_links)
+        yield from walking.entries(at, follow_links=follow_links)
         return
     for listing in _descend(at, maxdepth, follow_links=follow_links):
         yield from (Stat(path=listing.prefix), *listing.dirs, *listing.files)

@@ -11,10 +11,11 @@ from typing import IO, Any, NamedTuple
 from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.utils import isfilelike, other_paths
 
-from tffs import _process, _transfer
-from tffs._settings import MIB
-from tffs._uri import PathArg
-from tffs._writer import Writer
+from tffs._base import process
+from tffs._base.settings import MIB
+from tffs._base.uri import PathArg
+from tffs._files.writer import Writer
+from tffs._trees import transfer
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotEmptyError, NotFoundError
 from tffs.fsspec._base import Info, is_directory
 from tffs.fsspec._content import FILES_AHEAD, Content, write_mode
@@ -212,7 +213,7 @@ class Transfers(Content):
 
 def _require_inside(fs: Transfers, root: str, path: str, url: str) -> None:
     try:
-        _transfer.strictly_inside(fs._at(root), path[len(root.rstrip("/")) + 1 :])
+        transfer.strictly_inside(fs._at(root), path[len(root.rstrip("/")) + 1 :])
     except InvalidArgumentError as error:
         error.filename = url
         raise
@@ -246,7 +247,7 @@ def _run(call: Callable[..., None], files: list[_Pair], ahead: int, callback: An
         with callback.branched(pair.source, pair.target) as child:
             call(pair.source, pair.target, callback=child, **options)
 
-    for _ in _process.current().pool.map(one, files, ahead) if len(files) > 1 else map(one, files):
+    for _ in process.current().pool.map(one, files, ahead) if len(files) > 1 else map(one, files):
         callback.relative_update(1)
 
 

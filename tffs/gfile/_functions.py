@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import overload
 
-from tffs import _api, _transfer, _uri
+from tffs import _api
+from tffs._base import uri
+from tffs._trees import transfer
 from tffs.errors import (
     AlreadyExistsError,
     FailedPreconditionError,
@@ -48,7 +50,7 @@ def isdir(path: Name) -> bool:
         return _holds(_api.isdir, url)
     except UnimplementedError:
         try:
-            _api.filesystem(_uri.split(url)[0] or _uri.LOCAL)
+            _api.filesystem(uri.split(url)[0] or uri.LOCAL)
         except UnimplementedError:  # it is the scheme that is unknown, and not a store that cannot list
             return False
         raise
@@ -88,10 +90,10 @@ def walk(
     if not url:
         report(NotFoundError("the path is empty; the working directory is '.'", url))
         return
-    start = len(_uri.as_directory(url))
+    start = len(uri.as_directory(url))
     for path, directories, files in _api.walk(url, topdown, report, followlinks=True):
         below = path[start:]
-        yield _uri.as_directory(written) + below if below else written, directories, files
+        yield uri.as_directory(written) + below if below else written, directories, files
 
 
 def mkdir(path: Name) -> None:
@@ -159,7 +161,7 @@ def rename(src: Name, dst: Name, overwrite: bool = False) -> None:
                 raise _not_into(target)
         elif not onto_directory:
             raise NotDirectoryError("a directory cannot replace a file or a link; remove that first", target)
-    _transfer.rename(*_api.default._locate_pair(source, target), overwrite=overwrite, merge=False)
+    transfer.rename(*_api.default._locate_pair(source, target), overwrite=overwrite, merge=False)
 
 
 @overload

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, TypeAlias
 
-from tffs import _uri
+from tffs._base import uri
 from tffs.errors import InvalidArgumentError
 
 Name: TypeAlias = str | bytes | os.PathLike[Any]
@@ -16,7 +16,7 @@ _FILE_URI = re.compile(r"file:(//(localhost)?)?(?=/)", re.IGNORECASE)
 
 def spelled(path: Name) -> str:
     """The path as the caller wrote it, which is how results start."""
-    return os.fsdecode(path) if isinstance(path, bytes) else _uri.text(path)
+    return os.fsdecode(path) if isinstance(path, bytes) else uri.text(path)
 
 
 def resolved(path: Name) -> str:
@@ -33,4 +33,4 @@ def resolved(path: Name) -> str:
 
 
 def is_local(text: str) -> bool:
-    return _uri.split(text)[0] in ("", _uri.LOCAL)
+    return uri.split(text)[0] in ("", uri.LOCAL)

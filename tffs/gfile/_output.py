@@ -8,7 +8,7 @@ import threading
 from typing import IO
 
 from tffs import _api
-from tffs._streams.writing import BinaryWriter
+from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import UnimplementedError
 
 _COLLECTOR_WAIT = 2.0  # seconds

@@ -13,8 +13,8 @@ from typing import IO, Any, TypeVar
 import pytest
 
 from tffs import _api
-from tffs._settings import KIB
-from tffs._uri import PathArg
+from tffs._base.settings import KIB
+from tffs._base.uri import PathArg
 from tffs.errors import NotFoundError, UnimplementedError
 from tffs.plugin import CreateOptions, DeleteOptions, ListOptions, ReadOptions, Stat, Upload
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from tffs._uri import PathArg
+from tffs._base.uri import PathArg
 from tffs.errors import OpError
 from tffs.testing._concurrency import ConcurrencyRules
 from tffs.testing._fast_paths import FastPathRules

@@ -1,0 +1,1 @@
+"""Services that know no store: URIs, settings, the registry, threads and counters."""

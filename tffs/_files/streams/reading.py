@@ -1,0 +1,205 @@
+"""Files open for reading."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from tffs._cache.readahead import BUFFER
+from tffs._files.reader import Reader, decoding, restarting
+from tffs._files.streams.base import Raw
+from tffs._mounts import Location
+from tffs.errors import AbortedError, FileChangedError, InvalidArgumentError, OpError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_T = TypeVar("_T")
+
+
+def open_reader(at: Location, if_version: str | None, raw: bool) -> BinaryReader:
+    reader = Reader(at)
+    if if_version is not None and reader.stat.version != str(if_version):
+        at.store.forget(at.path)  # the cached stat may be the older one
+        reader = Reader(at)
+        if reader.stat.version != str(if_version):
+            raise FileChangedError(f"it is no longer at version {if_version}", at.url)
+    stored = _RawReader(reader, settled=if_version is not None)
+    return BinaryReader(_Gunzip(stored) if reader.gzipped and not raw else stored, BUFFER)
+
+
+def decoded(reader: Reader) -> BinaryReader:
+    """The content of exactly that version of a gzip-encoded file."""
+    return BinaryReader(_Gunzip(_RawReader(reader, settled=True)), BUFFER)
+
+
+class _RawReader(Raw):
+    def __init__(self, reader: Reader, *, settled: bool) -> None:
+        self._reader = reader
+        self.at = reader.at
+        self.name = reader.at.url
+        self._position = 0
+        self._settled = settled  # the caller has seen something of this version, so no other will do
+        self._failure: OpError | None = None
+
+    @property
+    def version(self) -> str | None:
+        self._settled = True
+        return self._reader.stat.version
+
+    def readable(self) -> bool:
+        self._check_open()
+        return True
+
+    def seekable(self) -> bool:
+        self._check_open()
+        return True
+
+    def tell(self) -> int:
+        self._check_open()
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._check_open()
+        if whence not in (io.SEEK_SET, io.SEEK_CUR, io.SEEK_END):
+            raise InvalidArgumentError(f"whence is {whence!r}; it must be 0, 1 or 2", self.name)
+        self._settled |= whence == io.SEEK_END
+        position = (0, self._position, self._reader.stat.size)[whence] + operator.index(offset)
+        if position < 0:
+            raise InvalidArgumentError(f"cannot seek to {position}, before the start", self.name)
+        self._position, self._failure = position, None
+        return position
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        with memoryview(buffer).cast("B") as target:
+            count = self._attempt(lambda: self._fill(target))
+        self._position += count
+        return count
+
+    def readall(self) -> bytes:
+        data = self._attempt(lambda: self._reader.read(self._position, self._reader.stat.size))
+        self._position += len(data)
+        return data
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._reader.close()
+
+    def _fill(self, target: memoryview) -> int:
+        count = 0
+        for view in self._reader.views(self._position, self._position + len(target)):
+            target[count : count + len(view)] = view
+            count += len(view)
+        return count
+
+    def _attempt(self, read: Callable[[], _T]) -> _T:
+        self._check_open()
+        if self._failure is not None:
+            raise self._failure
+        try:
+            result = read() if self._settled else restarting(lambda: self._on_any_version(read))
+        except BaseException as error:
+            # The buffer above has dropped what it had gathered for this call: reading on would skip those bytes.
+            interrupted = AbortedError("a read was interrupted; seek, or open it again", self.name)
+            self._failure = error if isinstance(error, OpError) else interrupted
+            raise
+        self._settled = True
+        return result
+
+    def _on_any_version(self, read: Callable[[], _T]) -> _T:
+        try:
+            return read()
+        except FileChangedError:
+            latest = Reader(self.at)
+            if latest.gzipped == self._reader.gzipped:
+                self._reader.close()
+                self._reader = latest
+            raise
+
+
+class _Gunzip(Raw):
+    def __init__(self, stored: _RawReader) -> None:
+        self._stored = stored
+        self._decoded = gzip.GzipFile(fileobj=io.BufferedReader(stored, BUFFER), mode="rb")
+        self._position = 0
+        self._failure: OpError | None = None
+        self.name = stored.name
+
+    @property
+    def version(self) -> str | None:
+        return self._stored.version
+
+    def readable(self) -> bool:
+        return self._stored.readable()
+
+    def seekable(self) -> bool:
+        return self._stored.seekable()
+
+    def tell(self) -> int:
+        self._check_open()
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            offset += self._decode(lambda: self._decoded.seek(0, io.SEEK_END))
+        elif whence == io.SEEK_CUR:
+            offset += self._position
+        if offset < 0:
+            raise InvalidArgumentError(f"cannot seek to {offset}, before the start", self.name)
+        self._position = offset
+        return offset
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        def read() -> int:
+            self._decoded.seek(self._position)
+            count = self._decoded.readinto(buffer)
+            self._decoded.peek(1)  # so that the checksums are checked before the last byte is handed over
+            return count
+
+        count = self._decode(read)
+        self._position += count
+        return count
+
+    def close(self) -> None:
+        super().close()
+        self._stored.close()
+
+    def _decode(self, call: Callable[[], int]) -> int:
+        self._check_open()
+        if self._failure is not None:
+            raise self._failure
+        self._failure = AbortedError("a read was interrupted; open it again", self.name)
+        try:
+            with decoding(self._stored.at):
+                result = call()
+        except OpError as error:
+            self._failure = error
+            raise
+        self._failure = None
+        return result
+
+
+class BinaryReader(io.BufferedReader):
+    @property
+    def version(self) -> str | None:
+        """The version that every byte of this file comes from."""
+        version: str | None = self.raw.version  # type: ignore[attr-defined]
+        return version
+
+
+class TextReader(io.TextIOWrapper):
+    def __init__(
+        self, binary: BinaryReader, mode: str, encoding: str | None, errors: str | None, newline: str | None
+    ) -> None:
+        super().__init__(binary, encoding, errors, newline)
+        self._binary = binary
+        self.mode = mode  # type: ignore[misc]
+
+    @property
+    def version(self) -> str | None:
+        """The version that every byte of this file comes from."""
+        return self._binary.version

@@ -1,0 +1,331 @@
+"""Three ways to get a stream of bytes into a store: as one upload, as parallel parts, and onto the end of a file."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from tffs._base import memory
+from tffs._base.pool import Task, check_cancelled
+from tffs._base.settings import StoreSettings
+from tffs._files.reader import Reader, is_gzipped
+from tffs._mounts import Location
+from tffs._store import commit
+from tffs._store.retry import log
+from tffs._store.store import Store
+from tffs.errors import (
+    AlreadyExistsError,
+    FileChangedError,
+    IsDirectoryError,
+    NotFoundError,
+    OpError,
+    OutcomeUnknownError,
+    UnavailableError,
+    UnimplementedError,
+)
+from tffs.plugin import CreateOptions, Stat, Upload
+
+_COMPOSE_LIMIT = 32
+_PARTS_IN_FLIGHT = 8
+_LARGEST_GROWTH = 4
+_APPEND_TRIES = 16
+
+
+class Spool:
+    """One upload. A remote store gets whole chunks, one in flight while the next fills; any other gets each write."""
+
+    def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
+        self.store = store
+        self.path = path
+        self.options = options
+        self.size = 0
+        self.sent = False  # some bytes have left, so the upload cannot be made again from memory
+        self._crc = 0
+        self._chunk = store.settings.chunk_size
+        self._buffer = io.BytesIO()
+        self._upload: Upload | None = None
+        self._in_flight: deque[Task[None]] = deque()
+        if not store.remote:
+            self._send(b"")
+
+    def write(self, data: memoryview) -> None:
+        self.size += len(data)
+        if not self.store.remote:
+            self._send(memory.as_bytes(data))
+            return
+        while data:
+            if self._buffer.tell() == self._chunk:
+                self._dispatch()
+                self._chunk = self._next_chunk()
+            room = self._chunk - self._buffer.tell()
+            self._buffer.write(data[:room])
+            data = data[room:]
+
+    def unsent(self) -> bytes:
+        return self._buffer.getvalue()
+
+    def commit(self) -> Stat:
+        if not self.sent:
+            return commit.put(self.store, self.path, self.options, self.unsent())
+        if self._buffer.tell():
+            self._dispatch()
+        self._drain(0)
+        self.store.process.uploads.discard(self)
+        return self._publish(self._crc if self.store.remote else None)
+
+    def abort(self) -> None:
+        self.store.process.uploads.discard(self)
+        self._buffer = io.BytesIO()
+        for task in self._in_flight:
+            task.cancel()
+        for task in self._in_flight:
+            task.wait()
+        self._discard()
+
+    def _next_chunk(self) -> int:
+        """Each chunk waits a round trip, so those of a long upload grow, unless other uploads need the memory."""
+        chunk, uploads = self.store.settings.chunk_size, self.store.process.uploads
+        uploads.add(self)
+        if len(uploads) > 1 or chunk != StoreSettings.chunk_size:
+            return chunk
+        return chunk * max(1, min(self.size // chunk // 2, _LARGEST_GROWTH))
+
+    def _dispatch(self) -> None:
+        check_cancelled()
+        data, self._buffer, self.sent = self.unsent(), io.BytesIO(), True
+        if self.store.extend_crc is not None:
+            self._crc = self.store.extend_crc(self._crc, data)
+        self._start(data)
+
+    def _drain(self, remaining: int) -> None:
+        while len(self._in_flight) > remaining:
+            self._in_flight[0].result()
+            self._in_flight.popleft()
+
+    def _start(self, data: bytes) -> None:
+        self._drain(0)
+        self._in_flight.append(self.store.process.pool.submit(partial(self._send, data)))
+
+    def _send(self, data: bytes) -> None:
+        store, self.sent = self.store, True
+        if self._upload is None:
+            self._upload = store.retry(self.path, commit.begin, store, self.path, self.options)
+        if data:
+            store.once(self.path, self._upload.write, data)
+            if store.remote:
+                store.process.counters.add("bytes_written", len(data))
+
+    def _publish(self, crc: int | None) -> Stat:
+        assert self._upload is not None
+        return commit.publish(
+            self.store, self.path, self.options, self._upload.commit, self.size, crc, repeatable=False
+        )
+
+    def _discard(self) -> None:
+        if self._upload is not None:
+            with suppress(OpError):  # an upload that was never committed does no harm
+                self.store.once(self.path, self._upload.abort)
+
+
+class CompositeSpool(Spool):
+    """Each chunk goes up as a file of its own, several at once, and the store joins them."""
+
+    def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
+        super().__init__(store, path, options)
+        self._parts: dict[str, Stat | None] = {}  # in order; None until it has arrived
+
+    def _start(self, data: bytes) -> None:
+        self._add_part(partial(commit.put, self.store, options=CreateOptions(), data=data))
+
+    def _next_chunk(self) -> int:
+        return self._chunk
+
+    def _add_part(self, make: Callable[[str], Stat]) -> None:
+        """Every part is made by a task in flight, so that `abort` has waited for it before it deletes them."""
+        self._drain(_PARTS_IN_FLIGHT - 1)
+        path = part_beside(self.path)
+        self._parts[path] = None
+
+        def run() -> None:
+            self._parts[path] = _temporary(partial(make, path))
+
+        self._in_flight.append(self.store.process.pool.submit(run))
+
+    def _arrived(self, first: int) -> list[Stat]:
+        self._drain(0)
+        return cast("list[Stat]", list(self._parts.values())[first:])
+
+    def _publish(self, crc: int | None) -> Stat:
+        parts = self._arrived(0)
+        while len(parts) > _COMPOSE_LIMIT:
+            first = len(self._parts)
+            for start in range(0, len(parts), _COMPOSE_LIMIT):
+                group = parts[start : start + _COMPOSE_LIMIT]
+                self._add_part(partial(compose, self.store, group, options=CreateOptions(), crc=None))
+            parts = self._arrived(first)
+        stat = compose(self.store, parts, self.path, self.options, crc)
+        self._discard()
+        return stat
+
+    def _discard(self) -> None:
+        parts, self._parts = self._parts, {}
+        _delete_parts(self.store, [stat or Stat(path=path) for path, stat in parts.items()])
+
+
+class Append:
+    """New bytes for the end of a file. They go up as a part, and the store joins it to the file as it then is.
+
+    Args:
+        base: the file when it was last seen, or None if it was missing.
+        seen: the tick of the process's record of changes at which `base` held.
+        pinned: raise if another writer has changed the file since, rather than append to that writer's version.
+    """
+
+    def __init__(self, at: Location, options: CreateOptions, base: Stat | None, *, seen: int, pinned: bool) -> None:
+        self._store, self._path = at.store, at.path
+        self._options = options
+        self._base = base
+        self._seen = seen
+        self._pinned = pinned
+        self._part = Spool(self._store, part_beside(at.path), CreateOptions(like=base))
+        self._uploaded: Stat | None = None
+        self._leftover = False
+
+    def write(self, data: memoryview) -> None:
+        self._part.write(data)
+
+    def commit(self) -> Stat:
+        if self._base is not None and not self._part.size:
+            self._part.abort()
+            return self._base
+        stat = self._join()
+        self._clean_up()
+        return stat
+
+    def abort(self) -> None:
+        self._part.abort()
+        self._clean_up()
+
+    def _join(self) -> Stat:
+        if not self._pinned and self._store.process.changes.since(self._store.scheme, self._path, self._seen):
+            self._base = self._store.find(self._path)  # GCS would refuse the old one, but an emulator would not
+        for _ in range(1 if self._pinned else _APPEND_TRIES):
+            base = self._base
+            options = append_options(self._store, self._path, self._options, base)
+            try:
+                return self._attempt(base, options)
+            except (AlreadyExistsError, FileChangedError, NotFoundError) as error:
+                latest = self._base = self._store.find(self._path)
+                if latest is not None and commit.has_token(latest, options):
+                    return latest  # a gateway sent the request twice, and the second met the first
+                if isinstance(error, NotFoundError) and (latest and latest.version) == (base and base.version):
+                    raise  # what is missing is the bucket, or the part
+        raise FileChangedError("another writer changed it first, so nothing was appended. Open it again")
+
+    def _attempt(self, base: Stat | None, options: CreateOptions) -> Stat:
+        store = self._store
+        if base is None and not self._part.sent:
+            return commit.put(store, self._path, options, self._part.unsent())
+        if self._uploaded is None:
+            self._leftover = True
+            self._uploaded = _temporary(self._part.commit)
+        part, crc = self._uploaded, self._uploaded.crc32c
+        if base is None:
+            return compose(store, [part], self._path, options, crc)
+        if store.remote and base.crc32c is not None and crc is not None:
+            from tffs._base.checksum import combine
+
+            return compose(store, [base, part], self._path, options, combine(base.crc32c, crc, part.size))
+        return compose(store, [base, part], self._path, options, None)
+
+    def _clean_up(self) -> None:
+        if self._leftover:
+            self._leftover = False
+            _delete_parts(self._store, [self._uploaded or Stat(path=self._part.path)])
+
+
+def spool(store: Store, path: str, options: CreateOptions) -> Spool:
+    composite = store.settings.composite_uploads and store.remote and "compose" in store.offers
+    return (CompositeSpool if composite else Spool)(store, path, commit.prepared(store, path, options))
+
+
+def append(at: Location, options: CreateOptions, base: Stat | None, *, seen: int, pinned: bool) -> Spool | Append:
+    store = at.store
+    conditional = append_options(store, at.path, options, base)
+    if "compose" in store.offers:
+        return Append(at, options, base, seen=seen, pinned=pinned)
+    rewrite = Spool(store, at.path, conditional)
+    if base is not None:
+        reader = Reader(at, base)
+        try:
+            for view in reader.views(0, base.size):
+                rewrite.write(view)
+        except BaseException:
+            rewrite.abort()
+            raise
+        finally:
+            reader.close()
+    return rewrite
+
+
+def append_options(store: Store, path: str, options: CreateOptions, base: Stat | None) -> CreateOptions:
+    """The file keeps its attributes, and the write holds only if the file is still `base`."""
+    require_versions(store, path)
+    if base is None:
+        return commit.prepared(store, path, replace(options, if_absent=True, if_version=None))
+    if base.is_dir:
+        raise IsDirectoryError("it is a directory, not a file", store.url(path))
+    if is_gzipped(base):
+        raise UnimplementedError(
+            "it has Content-Encoding: gzip, which plain bytes at its end would break. Write it anew", store.url(path)
+        )
+    kept = CreateOptions(
+        if_version=base.version,
+        content_type=options.content_type or base.content_type,
+        content_encoding=base.content_encoding,
+        metadata={**commit.without_token(base.metadata), **options.metadata},
+        like=base,
+    )
+    return commit.prepared(store, path, kept)
+
+
+def require_versions(store: Store, path: str) -> None:
+    if not store.driver.supports_if_version:
+        raise UnimplementedError(
+            f"{store.scheme}:// cannot add to a file all-or-nothing, since it cannot guarantee the file's version. "
+            "Write the whole file, or on local disk leave out atomic=True",
+            store.url(path),
+        )
+
+
+def compose(store: Store, parts: Sequence[Stat], path: str, options: CreateOptions, crc: int | None) -> Stat:
+    if not commit.is_conditional(options) and store.driver.supports_metadata:
+        # The parts may go with the first success, so a retry cannot simply do it again.
+        options = commit.with_token(options)
+    attempt = partial(store.driver.compose, parts, path, options)
+    return commit.publish(store, path, options, attempt, sum(part.size for part in parts), crc)
+
+
+def part_beside(path: str) -> str:
+    return f"{path[: path.rfind('/') + 1]}.tffs-part-{os.urandom(12).hex()}"
+
+
+def _temporary(make: Callable[[], Stat]) -> Stat:
+    """Make a part. A doubt about it is no doubt about the file that it is for."""
+    try:
+        return make()
+    except OutcomeUnknownError as error:
+        cause = error.__cause__ if isinstance(error.__cause__, OpError) else error
+        raise UnavailableError(f"a temporary part failed, so the file is as it was: {cause.message}") from None
+
+
+def _delete_parts(store: Store, parts: Sequence[Stat]) -> None:
+    for start in range(0, len(parts), commit.BATCH):
+        for path, error in commit.delete_many(store, parts[start : start + commit.BATCH]).items():
+            log.warning("could not delete the temporary part %r: %s", store.url(path), error.message)

@@ -1,0 +1,175 @@
+"""The life of an all-or-nothing write: it is committed only when told to, and only by the process that began it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import TracebackType
+from typing import Self, TypeVar
+
+from tffs._files import directories, upload
+from tffs._mounts import Location
+from tffs._store import commit
+from tffs.errors import (
+    AbortedError,
+    AlreadyExistsError,
+    FailedPreconditionError,
+    FileChangedError,
+    InvalidArgumentError,
+    OpError,
+    PermissionDeniedError,
+)
+from tffs.plugin import CreateOptions, Stat
+
+_T = TypeVar("_T")
+
+_INTERRUPTED_WAIT = 0.3  # seconds that Ctrl-C spends on cleaning up; the rest goes on in the background
+
+
+class Writer:
+    """Threads take turns, since bytes written during a `sync` would be lost. `with` commits, or aborts on an error."""
+
+    def __init__(self, at: Location, options: CreateOptions, *, append: bool = False) -> None:
+        self.at = at
+        self.stat: Stat | None = None  # as last published
+        self.position = 0
+        self.finished = False
+        self._store = store = at.store
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._options = options
+        self._pinned = not append or options.if_version is not None
+        self._seen = store.process.changes.ticket().tick
+        self._failure: OpError | None = None
+        self._interrupted = AbortedError("the write was interrupted, and cannot go on. Open it anew", at.url)
+        directories.check_target(at)
+        self._upload: upload.Spool | upload.Append | None
+        if append:
+            upload.require_versions(store, at.path)
+            base = store.find(at.path)
+            if options.if_version is not None and (base is None or base.version != options.if_version):
+                raise FileChangedError(f"it is no longer at version {options.if_version}; read it again", at.url)
+            self.position = base.size if base else 0
+            self._upload = upload.append(at, options, base, seen=self._seen, pinned=self._pinned)
+        else:
+            self._upload = upload.spool(store, at.path, options)
+
+    @property
+    def inherited(self) -> bool:
+        return self._pid != os.getpid()
+
+    def write(self, data: memoryview) -> None:
+        self._step(self._write, data)
+
+    def sync(self) -> Stat:
+        """Publish what has been written. Later writes are appended to it."""
+        upload.require_versions(self._store, self.at.path)
+        return self._step(self._publish)
+
+    def commit(self) -> Stat:
+        try:
+            return self._step(self._finish)
+        finally:
+            self.finished = True
+
+    def abort(self, *, wait: bool = True) -> None:
+        self.finished = True
+        if self._upload is None or self.inherited:
+            return
+        if not self._store.remote or (wait and isinstance(sys.exception(), Exception | None)):
+            self._discard()
+        elif not sys.is_finalizing():
+            self._store.process.pool.submit(self._discard).wait(_INTERRUPTED_WAIT if wait else 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        if kind is None:
+            self.commit()
+        else:
+            self.abort()
+
+    def _write(self, data: memoryview) -> None:
+        if data:
+            if self._upload is None:
+                self._upload = upload.append(self.at, self._options, self.stat, seen=self._seen, pinned=self._pinned)
+            self._upload.write(data)
+            self.position += len(data)
+
+    def _publish(self) -> Stat:
+        if self._upload is not None:
+            self.stat = self._upload.commit()
+            self._seen = self._store.process.changes.ticket().tick
+            self._upload = None
+        assert self.stat is not None
+        return self.stat
+
+    def _finish(self) -> Stat:
+        stat, self.finished = self._publish(), True
+        return stat
+
+    def _discard(self) -> None:
+        with self._lock:
+            pending, self._upload = self._upload, None
+        if pending is not None:
+            pending.abort()
+
+    def _step(self, call: Callable[..., _T], *args: object) -> _T:
+        """After any failure some bytes may be missing, so nothing more is ever committed."""
+        if self.inherited:
+            raise FailedPreconditionError(
+                "it was opened for writing before a fork, and only that process can go on with it. Open it anew",
+                self.at.url,
+            )
+        try:
+            with self._lock:
+                if self._failure is not None:
+                    raise self._failure
+                if self.finished:
+                    raise ValueError("I/O operation on closed file")
+                self._failure = self._interrupted  # stays if the call ends in any way but these two
+                try:
+                    result = call(*args)
+                except OpError as error:
+                    error.filename = self.at.url  # and not a temporary part's
+                    self._failure = error
+                    raise
+                self._failure = None
+                return result
+        except BaseException:
+            self.abort()
+            raise
+
+
+def create_options(
+    at: Location, mode: str, if_version: str | None, content_type: str | None, metadata: Mapping[str, str] | None
+) -> CreateOptions:
+    """Check a caller's arguments. What a store has no notion of is left out, so that one program runs on any."""
+    if "x" in mode and if_version is not None:
+        raise InvalidArgumentError("mode 'x' needs the file to be missing, and if_version needs it to exist", at.url)
+    if content_type is not None and not (
+        isinstance(content_type, str) and content_type.isascii() and content_type.isprintable()
+    ):
+        raise InvalidArgumentError(f"content_type is {content_type!r}; it must be one line of ASCII", at.url)
+    if metadata is not None and not (
+        isinstance(metadata, Mapping) and all(isinstance(text, str) for pair in metadata.items() for text in pair)
+    ):
+        raise InvalidArgumentError("metadata must map str to str", at.url)
+    kept = at.store.driver.supports_metadata
+    return CreateOptions(
+        if_absent="x" in mode,
+        if_version=None if if_version is None else str(if_version),
+        content_type=content_type if kept else None,
+        metadata=commit.without_token(metadata or {}) if kept else {},
+    )
+
+
+def refuse_existing(at: Location) -> None:
+    """The early check of mode `x`, which spares an upload. The commit is the one that counts."""
+    with suppress(PermissionDeniedError):  # an account may be allowed to create and not to look
+        if at.store.find(at.path) is not None:
+            raise AlreadyExistsError("it exists already. Choose another name, or overwrite it", at.url)

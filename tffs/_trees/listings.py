@@ -1,0 +1,137 @@
+"""The listings that a walk will need, fetched ahead: in parallel, and many small directories to a request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from tffs._base.pool import Task
+from tffs._files.directories import is_marker
+from tffs._store.store import Store
+from tffs.errors import NotDirectoryError, NotFoundError, PermissionDeniedError, UnimplementedError
+from tffs.plugin import Stat
+
+_SMALLEST_GROUP = 4
+_LARGEST_GROUP = 16
+
+
+@dataclass(slots=True)
+class Listing:
+    """One directory. The caller may take directories out of `dirs` before it asks for the next listing."""
+
+    prefix: str
+    depth: int
+    files: list[Stat] = field(default_factory=list)
+    dirs: list[Stat] = field(default_factory=list)
+    marker: Stat | None = None
+
+    @property
+    def empty(self) -> bool:
+        return not (self.files or self.dirs or self.marker)
+
+    def add(self, entry: Stat) -> None:
+        if is_marker(entry):
+            self.marker = entry
+        else:
+            (self.dirs if entry.is_dir else self.files).append(entry)
+
+
+_Group = Task[dict[str, Listing]]  # by prefix, at every depth under the directories that one request covered
+
+
+class Pending:
+    """A directory that has yet to be listed, by a request of its own unless `group` covers it."""
+
+    def __init__(self, store: Store, prefix: str, depth: int, group: _Group | None = None) -> None:
+        self.prefix = prefix
+        self.depth = depth
+        self.group = group
+        self._store = store
+        self._own = Task(self._list)
+
+    def start(self) -> None:
+        """Begin the next request that it needs, if there is one."""
+        group = self.group
+        if group is not None and not group.done:
+            if group.pool is None:
+                self._store.process.pool.start(group)
+        elif self._own.pool is None and not self._covered():
+            self._store.process.pool.start(self._own)
+
+    def result(self) -> Listing:
+        return self.group.result().pop(self.prefix) if self.group and self._covered() else self._own.result()
+
+    def cancel(self) -> None:
+        self._own.cancel()
+        if self.group is not None:
+            self.group.cancel()
+
+    def _covered(self) -> bool:
+        return self.group is not None and not self.group.failed and self.prefix in self.group.result()
+
+    def _list(self) -> Listing:
+        listing = Listing(self.prefix, self.depth)
+        for entry in self._store.list(self.prefix):
+            listing.add(entry)
+        return listing
+
+
+class Grouping:
+    """Sibling directories are asked for together, at each depth where that has not turned out to be in vain."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._possible = store.remote and store.flat and "list_siblings" in store.offers
+        self._too_large: set[int] = set()
+
+    def below(self, parent: Pending, prefixes: Sequence[str]) -> list[Pending]:
+        store, depth, known = self._store, parent.depth + 1, parent.group
+        if known is not None and not known.failed and any(prefix in known.result() for prefix in prefixes):
+            return [Pending(store, prefix, depth, known) for prefix in prefixes]
+        if not self._possible or len(prefixes) < 2 * _SMALLEST_GROUP:
+            return [Pending(store, prefix, depth) for prefix in prefixes]
+        size, pending = min(max(len(prefixes) // 6, _SMALLEST_GROUP), _LARGEST_GROUP), []
+        for start in range(0, len(prefixes), size):
+            group = Task(partial(self._list, prefixes[start : start + size], depth))
+            pending += [Pending(store, prefix, depth, group) for prefix in prefixes[start : start + size]]
+        return pending
+
+    def _list(self, prefixes: Sequence[str], depth: int) -> dict[str, Listing]:
+        try:
+            found = {} if depth in self._too_large else self._store.list_siblings(prefixes)
+        except (NotDirectoryError, NotFoundError, PermissionDeniedError, UnimplementedError):
+            found = {}  # it may hold for only one of them, so each is asked for on its own
+        if len(found) < min(2, len(prefixes)):
+            self._too_large.add(depth)
+        listings: dict[str, Listing] = {}
+        for top, stats in found.items():
+            listings[top] = Listing(top, depth)
+            for stat in stats:
+                _directory(listings, top, stat.path[: stat.path.rfind("/") + 1]).add(stat)
+        return listings
+
+
+def take(store: Store, upcoming: Sequence[Pending]) -> Listing:
+    """The listing of the last of `upcoming`, with those of the others under way."""
+    wanted = upcoming[-1]
+    if store.remote and len(upcoming) > 1:
+        for pending in reversed(upcoming):
+            pending.start()
+    if wanted.group is not None and not wanted.group.done:
+        wanted.group.result()
+        return take(store, upcoming)
+    return wanted.result()
+
+
+def _directory(listings: dict[str, Listing], top: str, prefix: str) -> Listing:
+    """The listing of `prefix`, entered into each one above it as far as `top`."""
+    if prefix not in listings:
+        above = listings[top]
+        for name in prefix[len(top) :].split("/")[:-1]:
+            path = above.prefix + name
+            if f"{path}/" not in listings:
+                above.add(Stat(path=path, is_dir=True))
+                listings[f"{path}/"] = Listing(f"{path}/", above.depth + 1)
+            above = listings[f"{path}/"]
+    return listings[prefix]

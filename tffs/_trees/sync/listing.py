@@ -1,0 +1,79 @@
+"""One side of a sync, listed in full."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from tffs._mounts import Location
+from tffs._trees import removal, walking
+from tffs._trees.failures import Failures
+from tffs._trees.sync.exclusion import Exclusion
+from tffs.plugin import Stat
+
+
+@dataclass(slots=True)
+class Side:
+    """Paths are relative to the top, which is "". A directory's ends in a slash.
+
+    Attributes:
+        files: with them, each link to a directory that was not followed.
+        directories: the real ones, or the markers.
+        links: those that were followed, or that lead to no directory.
+        sheltering: the directories that hold something excluded.
+    """
+
+    files: dict[str, Stat] = field(default_factory=dict)
+    directories: dict[str, Stat] = field(default_factory=dict)
+    links: list[Stat] = field(default_factory=list)
+    sheltering: set[str] = field(default_factory=set)
+
+
+def list_side(
+    at: Location,
+    exclusion: Exclusion,
+    failures: Failures,
+    *,
+    follow_links: bool,
+    enter: Callable[[str], bool] = lambda directory: True,
+) -> Side:
+    """Of real directories, only those that `enter` accepts and that are not excluded are read at all."""
+    side, start = Side(), len(at.prefix)
+    onerror = partial(removal.note_below_top, at, failures)
+
+    def kept(relative: str) -> bool:
+        if excluded := exclusion.covers(relative):
+            add_parents(side.sheltering, [relative])
+        return not excluded
+
+    def pruned() -> Iterator[Stat]:
+        for listing in walking.descend(at, follow_links=follow_links, onerror=onerror):
+            yield Stat(path=listing.prefix, is_dir=True)
+            yield from listing.files
+            allowed = [each for each in listing.dirs if kept(f"{each.path[start:]}/")]
+            listing.dirs = [each for each in allowed if enter(f"{each.path[start:]}/")]
+            yield from (each for each in allowed if each.is_link)
+
+    for entry in walking.entries(at, follow_links=follow_links, onerror=onerror) if at.store.flat else pruned():
+        relative = entry.path[start:]
+        if kept(relative):
+            if entry.is_link and follow_links:
+                side.links.append(entry)
+            if not relative or relative.endswith("/"):
+                side.directories[relative] = entry
+            elif not (entry.is_dir and follow_links):
+                side.files[relative] = entry
+    return side
+
+
+def parent(relative: str) -> str:
+    return relative[: relative.rfind("/", 0, -1) + 1]
+
+
+def add_parents(directories: set[str], paths: Iterable[str]) -> set[str]:
+    """Add every directory above these paths to a set that already holds the parents of its own members."""
+    for path in paths:
+        while path and (path := parent(path)) not in directories:
+            directories.add(path)
+    return directories

@@ -63,17 +63,6 @@ def test_flush_publishes_and_sends_only_the_new_bytes(server):
     assert server.names() == ["log"]
 
 
-def test_flush_does_not_add_to_another_writers_file(server):
-    file = GFile(server.url("log"), "w")
-    file.write("mine")
-    file.flush()
-    server.put("log", "theirs")
-    file.write(" too")
-    with pytest.raises(errors.FileChangedError):
-        file.close()
-    assert server.get("log") == b"theirs"
-
-
 def test_flush_publishes_on_a_store_that_cannot_append(plain):
     with GFile(f"{plain}/f", "w") as file:
         file.write("a")

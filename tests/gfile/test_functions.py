@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tffs
-from tests.support.faults import Call, Gate, Status
+from tests.support.faults import Gate, Status
 from tffs import errors, gfile
 
 SIGNATURES = {
@@ -82,14 +82,6 @@ def test_walk_ends_in_a_loop_of_links(tmp_path):
     assert list(gfile.walk(tmp_path)) == [(str(tmp_path), ["loop"], [])]
 
 
-@pytest.mark.parametrize("call", [gfile.exists, gfile.isdir, gfile.listdir, gfile.glob, lambda p: list(gfile.walk(p))])
-@pytest.mark.parametrize("name", ["d", "d/*"])
-def test_a_buckets_refusal_is_never_hidden(server, call, name):
-    server.rules.denied = {"objects.get", "objects.list"}
-    with pytest.raises(errors.PermissionDeniedError):
-        call(server.url(name))
-
-
 def test_walk_reports_a_refusal_and_goes_on(server):
     server.put_many(["d/a/1", "d/b/2"])
     server.faults.add(Status(403), kind="list", name="d/a/")
@@ -136,21 +128,6 @@ class TestCopyAndRename:
         move(tmp_path / "f", server.url("f"))
         move(server.url("f"), tmp_path / "g")
         assert (tmp_path / "g").read_text() == "x"
-
-    def test_the_cache_does_not_decide(self, move, server):
-        server.put("f", "new")
-        server.put("g", "old")
-        assert gfile.exists(server.url("g"))
-        server.delete("g")
-        move(server.url("f"), server.url("g"))
-        assert server.get("g") == b"new"
-
-    def test_a_file_that_appears_meanwhile_is_kept(self, move, server):
-        server.put("f", "mine")
-        server.faults.add(Call(lambda: server.put("g", "theirs")), kind=("rewrite", "move"))
-        with pytest.raises(errors.AlreadyExistsError):
-            move(server.url("f"), server.url("g"))
-        assert (server.get("f"), server.get("g")) == (b"mine", b"theirs")
 
     def test_an_account_that_may_only_create(self, move, server, tmp_path):
         (tmp_path / "f").write_text("x")

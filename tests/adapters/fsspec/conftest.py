@@ -14,4 +14,4 @@ def place(request):
     """A filesystem, and an empty directory in it."""
     if request.param == "gs":
         return request.getfixturevalue("gs"), request.getfixturevalue("server").bucket
-    return fsspec.filesystem("tffs+ram"), f"front-{secrets.token_hex(6)}"
+    return fsspec.filesystem("tffs+ram"), f"place-{secrets.token_hex(6)}"

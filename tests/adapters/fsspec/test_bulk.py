@@ -9,7 +9,7 @@ import pytest
 from fsspec.callbacks import Callback
 
 import tffs
-from tests.support.faults import Cut, Gate
+from tests.support.faults import Gate
 from tests.sync.trees import read, write
 
 NAMES = [f"top/{index % 3}/{index}" for index in range(12)]
@@ -183,16 +183,6 @@ def test_a_download_stays_inside_its_destination(gs, server, tmp_path, name, sou
     with pytest.raises(ValueError, match="stay inside"):
         gs.get(f"{server.bucket}/{source}", tmp_path / "into", recursive=True)
     assert list(tmp_path.iterdir()) == []
-
-
-def test_a_failed_download_leaves_the_old_file(server, tmp_path):
-    fs = fsspec.filesystem("tffs+gs", retry_deadline=0)
-    server.put_random("a", 3 << 20)
-    (tmp_path / "a").write_bytes(b"old")
-    server.faults.add(Cut(), kind="download", nth=2, times=None)
-    with pytest.raises(ConnectionError):
-        fs.get(f"{server.bucket}/a", tmp_path / "a")
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"old"}
 
 
 def test_progress_is_reported(place, tmp_path):

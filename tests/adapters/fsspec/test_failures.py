@@ -1,4 +1,4 @@
-"""Where fsspec's base class would say "missing" or "empty" of a failure, the front raises."""
+"""Where fsspec's base class would say "missing" or "empty" of a failure, the adapter raises."""
 
 import fsspec
 import pytest
@@ -6,15 +6,12 @@ import pytest
 import tffs
 from tests.support.faults import Status
 
+# The calls that every adapter has are in tests/promises.
 CALLS = {
-    "exists": lambda fs, top: fs.exists(f"{top}/a"),
     "lexists": lambda fs, top: fs.lexists(f"{top}/a"),
     "isfile": lambda fs, top: fs.isfile(f"{top}/a"),
-    "isdir": lambda fs, top: fs.isdir(top),
-    "find": lambda fs, top: fs.find(top),
     "find to a depth": lambda fs, top: fs.find(top, maxdepth=2),
     "walk": lambda fs, top: list(fs.walk(top)),
-    "glob": lambda fs, top: fs.glob(f"{top}/*"),
     "deep glob": lambda fs, top: fs.glob(f"{top}/**"),
     "du": lambda fs, top: fs.du(top),
     "cat": lambda fs, top: fs.cat([f"{top}/a"], on_error="omit"),

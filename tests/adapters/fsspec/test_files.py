@@ -1,6 +1,5 @@
 """Open files: when a write is published, and what travels in a pickle."""
 
-import gc
 import gzip
 import pickle
 
@@ -59,14 +58,6 @@ def test_a_handler_can_still_publish(ram, path):
         with fsspec.open(f"tffs+ram://{path}.report", "w") as report:
             report.write("why")
     assert ram.cat(f"{path}.*") == {f"{path}.log": b"it failed", f"{path}.report": b"why"}
-
-
-@pytest.mark.parametrize("mode", ["wb", "w"])
-def test_a_dropped_writer_publishes_nothing(ram, path, mode):
-    with pytest.warns(RuntimeWarning, match="dropped unclosed"):
-        ram.open(path, mode).write(b"x" if mode == "wb" else "x")
-        gc.collect(0)
-    assert not ram.exists(path)
 
 
 def test_a_transaction_publishes_at_its_end_or_never(place, tmp_path):

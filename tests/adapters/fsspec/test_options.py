@@ -94,11 +94,11 @@ def test_invalidate_cache_shows_anothers_write(gs, server):
     assert gs.cat(f"/{server.bucket}/a") == b"new"
 
 
-def test_any_plugin_has_a_front():
-    tffs.register("front", RamDriver, replace=True)
-    fs = tffs.fsspec.filesystem("front")
-    fs.pipe("front://top/a", b"a")
-    assert tffs.read_bytes("front://top/a") == pickle.loads(pickle.dumps(fs)).cat("top/a") == b"a"
+def test_any_plugin_has_a_filesystem():
+    tffs.register("adapted", RamDriver, replace=True)
+    fs = tffs.fsspec.filesystem("adapted")
+    fs.pipe("adapted://top/a", b"a")
+    assert tffs.read_bytes("adapted://top/a") == pickle.loads(pickle.dumps(fs)).cat("top/a") == b"a"
     assert fsspec.AbstractFileSystem.from_json(fs.to_json()) == fs
     with pytest.raises(tffs.errors.UnimplementedError, match="unknown scheme"):
         tffs.fsspec.filesystem("nowhere")

@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 
-.PHONY: quickstart test test-torch lint format bench clean
+.PHONY: quickstart test test-model test-torch lint format bench clean
 
 quickstart: $(VENV)/.extra-emulator
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/.extra-dev $(VENV)/.wheelhouse
 	scripts/offline $(BIN)/python -m pytest -n 3 --dist worksteal $(ARGS)
+
+test-model: $(VENV)/.extra-dev
+	MODEL_SEEDS=$(or $(SEEDS),40) scripts/offline $(BIN)/python -m pytest -n 2 --timeout 600 tests/promises/test_model.py $(ARGS)
 
 test-torch: $(VENV)/.extra-dev
 	$(INSTALL) 'torch==2.13.0'

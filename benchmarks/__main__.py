@@ -10,13 +10,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import console, results
+from benchmarks import CHECKOUT, console, results, server
 from benchmarks.clients import LIBRARIES
 from benchmarks.growth import GROWTHS
-from benchmarks.network import processes
-from benchmarks.rows import DELAY, ROWS, Row
+from benchmarks.rows import ROWS, Row
 from benchmarks.runner import Options, Runner
-from benchmarks.store import BucketStore, EmulatorStore, Store, SyntheticStore
+from benchmarks.store import BucketStore, ServerStore, Store
 
 RESULTS = Path(__file__).with_name("results.json")
 
@@ -33,11 +32,12 @@ def _parse() -> argparse.Namespace:
         help="tffs beside its peers (the default); tffs at two sizes; or rewrite the docs from the results file",
     )
     add("--only", metavar="ROW,ROW", type=_names, help="run only these rows")
-    add("--clients", metavar="NAME,NAME", type=_names, help="run only these clients, and show their error output")
-    add("--runs", metavar="N", type=int, help="runs for each median (default: 3, and 1 for growth)")
+    add("--clients", metavar="NAME,NAME", type=_names, help="run these clients to the end, and show their errors")
+    add("--runs", metavar="N", type=int, help="runs for each median (default: up to 3, and 1 for growth)")
+    add("--baseline", metavar="DIRECTORY", type=Path, help="also run the tffs of this checkout, and compare the two")
     add("--thorough", action="store_true", help="repeat every peer, and give each five times the time limit")
     add("--wrap", metavar="COMMAND", type=shlex.split, default=[], help="run the worker of tffs under this command")
-    add("--bucket", metavar="gs://BUCKET[/PREFIX]", help="use this bucket instead of the emulator and the link")
+    add("--bucket", metavar="gs://BUCKET[/PREFIX]", help="use this bucket instead of the simulated one")
     add("--save", action="store_true", help="store the rows of a partial run; a full run is always stored")
     add("--results", metavar="FILE", type=Path, default=RESULTS, help="default: benchmarks/results.json")
     arguments = parser.parse_args()
@@ -50,13 +50,21 @@ def _parse() -> argparse.Namespace:
     refuse_unknown("client", arguments.clients, LIBRARIES)
     if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
+    if arguments.baseline:
+        arguments.baseline = arguments.baseline.resolve()
+        if not (arguments.baseline / "tffs" / "__init__.py").exists():
+            parser.error(f"--baseline takes a checkout of tffs, and {arguments.baseline} has no tffs/__init__.py")
+    elif "baseline" in (arguments.clients or ()):
+        parser.error("the client baseline needs --baseline DIRECTORY")
     if arguments.save and (arguments.clients or arguments.wrap):
         parser.error("--save stores whole rows, measured plainly: leave out --clients and --wrap")
-    if arguments.command == "growth" and (arguments.bucket or arguments.clients):
-        parser.error("growth runs tffs alone against its own store: leave out --bucket and --clients")
+    if arguments.command == "growth" and (arguments.bucket or arguments.clients or arguments.baseline):
+        parser.error("growth runs tffs alone against its own store: leave out --bucket, --clients and --baseline")
     if arguments.bucket is not None:
         if not arguments.bucket.startswith("gs://") or not arguments.bucket[5:].partition("/")[0]:
             parser.error("--bucket takes gs://BUCKET or gs://BUCKET/PREFIX")
+        if unfit := [name for name in arguments.only or () if not ROWS[name].runs_in_bucket]:
+            parser.error(f"the row {unfit[0]} needs the simulated link: leave out --bucket")
         if arguments.save and arguments.results == RESULTS:
             parser.error("the default results file is for the simulated link: name another with --results")
     if arguments.command == "report" and not results.load(arguments.results)["rows"]:
@@ -77,59 +85,54 @@ def _store(bucket: str | None) -> Iterator[Store]:
         print(f"Working under gs://{store.root}/")
         yield store
     else:
-        from tffs._emulator import running
-
-        with running() as emulator:
-            print(f"Emulator: {emulator.route}")
-            yield EmulatorStore(emulator.endpoint, emulator.create_bucket)
+        with server.running() as running:
+            yield ServerStore(running)
 
 
 def _chosen_rows(arguments: argparse.Namespace) -> list[Row]:
     names = set(arguments.only or ROWS)
-    if set(arguments.clients or LIBRARIES) != {"tffs"}:
+    if not arguments.clients:
         names |= {ROWS[name].peers_from for name in names}
-    rows = [row for row in ROWS.values() if row.name in names]
-    return [row for row in rows if not arguments.bucket or (row.delay == DELAY and not row.tls)]
+    return [row for row in ROWS.values() if row.name in names and (row.runs_in_bucket or not arguments.bucket)]
 
 
-def _compare(arguments: argparse.Namespace, options: Options) -> list[str]:
+def _compare(arguments: argparse.Namespace, options: Options) -> dict[str, str]:
     saved = {} if arguments.bucket else results.load(arguments.results)["rows"]
-    records, verdicts = {}, []
+    records, verdicts = {}, {}
     with _store(arguments.bucket) as store, Runner(store, options) as runner:
         console.print_header()
         for row in _chosen_rows(arguments):
-            record = records[row.name] = results.record(row, runner.measure(row), simulated=options.link)
+            record = records[row.name] = results.record(row, runner.measure(row), simulated=not arguments.bucket)
             if row.peers_from in records:
-                record["clients"] = _peers(records[row.peers_from]) | record["clients"]
+                record["clients"] = results.peers(records[row.peers_from]["clients"]) | record["clients"]
             console.print_row(row, record)
             clients, remark = record["clients"], ""
-            if not _peers(record) and row.name in saved:
-                clients, remark = _peers(saved[row.name]) | clients, " (against the peers in the results file)"
-            checks = results.checks(row, clients)
-            console.print_verdict(checks, remark)
-            verdicts.append(results.verdict(checks))
+            if not results.peers(clients) and row.name in saved:
+                clients = results.peers(saved[row.name]["clients"]) | clients
+                remark = " (against the peers in the results file)"
+            checks = results.checks(row, clients) + results.baseline_checks(clients)
+            console.print_verdict(checks, remark + console.best_peer(row, clients))
+            verdicts[row.name] = results.verdict(checks)
             if arguments.save:
                 results.save(arguments.results, "rows", row.name, record)
+    if arguments.baseline:
+        console.print_baseline(records)
     return verdicts
 
 
-def _peers(record: dict) -> dict[str, results.Figures]:
-    return {name: figures for name, figures in record["clients"].items() if name != "tffs"}
-
-
-def _grow(arguments: argparse.Namespace, options: Options) -> list[str]:
-    verdicts = []
+def _grow(arguments: argparse.Namespace, options: Options) -> dict[str, str]:
+    verdicts = {}
     console.print_header()
     for name in arguments.only or GROWTHS:
         print(f"\n{name}")
         sizes = []
-        with processes.synthetic_store() as endpoint, Runner(SyntheticStore(endpoint), options) as runner:
+        with _store(None) as store, Runner(store, options) as runner:
             for row in GROWTHS[name].rows():
                 sizes.append(results.medians(runner.measure(row)["tffs"]))
                 console.print_figures(row.title, sizes[-1])
         checks = results.growth_checks(GROWTHS[name], *sizes)
         console.print_verdict(checks)
-        verdicts.append(results.verdict(checks))
+        verdicts[name] = results.verdict(checks)
         if arguments.save:
             results.save(arguments.results, "growth", name, {"small": sizes[0], "large": sizes[1]})
     return verdicts
@@ -140,17 +143,15 @@ def main() -> None:
     if arguments.command == "report":
         from benchmarks import report
 
-        report.write(results.load(arguments.results), processes.CHECKOUT / "docs")
+        report.write(results.load(arguments.results), Path(CHECKOUT))
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Either signal unwinds, and so cleans up.
-    options = Options(
-        arguments.runs or 3, arguments.clients, arguments.thorough, tuple(arguments.wrap), link=not arguments.bucket
-    )
+    options = Options(arguments.runs, arguments.clients, arguments.thorough, tuple(arguments.wrap), arguments.baseline)
     if arguments.command == "growth":
-        verdicts = _grow(arguments, replace(options, runs=arguments.runs or 1, rule_keeping_proxy=False))
+        verdicts = _grow(arguments, replace(options, runs=arguments.runs or 1))
     else:
         verdicts = _compare(arguments, options)
-    print("\n" + ", ".join(f"{verdicts.count(word)} {word}" for word in sorted(set(verdicts))))
+    console.print_summary(verdicts)
 
 
 if __name__ == "__main__":

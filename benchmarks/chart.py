@@ -33,14 +33,14 @@ def draw(rows: list[tuple[Row, dict[str, Figures]]], machine: str, path: Path) -
     axes.axvline(1, color=_INK, linewidth=1)
     axes.set(xlim=(0, right), ylim=(len(rows) - 0.5, -0.5))
     axes.set_yticks(range(len(rows)), [row.title for row, _ in rows], fontsize=9)
-    axes.set_xlabel("time of tffs ÷ time of the fastest peer\nblue: tffs is faster; orange: it is slower")
+    axes.set_xlabel("time of tffs ÷ time of the best peer\nblue: tffs is faster; orange: it is slower")
     beside = axes.secondary_yaxis("right")
     beside.set_ticks(range(len(rows)), times, fontsize=9)
     for side in (axes, beside):
         side.tick_params(axis="y", length=0)
         side.spines[["top", "left", "right"]].set_visible(False)
     figure.suptitle("tffs against the fastest other library for each workload (shorter is better)", weight="bold")
-    figure.supxlabel(f"Simulated link to an emulator. {machine}.", fontsize=8, color=_INK)
+    figure.supxlabel(f"Simulated link, over TLS. {machine}.", fontsize=8, color=_INK)
     # A fixed salt and no date, so that the same results give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "tffs"}):
         figure.savefig(path, metadata={"Date": None}, facecolor="white")

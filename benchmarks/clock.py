@@ -15,12 +15,13 @@ class Clock:
     def __enter__(self) -> None:
         signal.setitimer(signal.ITIMER_REAL, self._limit)
         self._cpu = _cpu_seconds()
+        self._wall_time = time.time()
         self._began = time.monotonic()
 
     def __exit__(self, *exception: object) -> None:
         seconds, cpu = time.monotonic() - self._began, _cpu_seconds() - self._cpu
         signal.setitimer(signal.ITIMER_REAL, 0)
-        self.figures = {"began": self._began, "seconds": seconds, "cpu": cpu, "rss": _peak_rss()}
+        self.figures = {"began": self._wall_time, "seconds": seconds, "cpu": cpu, "rss": _peak_rss()}
 
 
 def _cpu_seconds() -> float:

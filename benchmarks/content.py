@@ -24,8 +24,13 @@ def expect(condition: bool, what: str) -> None:
 
 
 @functools.cache
+def _period() -> bytes:
+    return random.Random(0).randbytes(_PERIOD)
+
+
+@functools.cache
 def _pattern() -> bytes:
-    return random.Random(0).randbytes(_PERIOD) * 2
+    return _period() * 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +39,14 @@ class Patterned:
 
     name: str
     size: int
+
+    @property
+    def pattern(self) -> bytes:
+        return _period()
+
+    @property
+    def phase(self) -> int:
+        return self._phase(0)
 
     def pieces(self, start: int = 0, stop: int | None = None) -> Iterator[memoryview]:
         stop = self.size if stop is None else stop
@@ -59,23 +72,27 @@ class Patterned:
 
 
 @dataclass(frozen=True, slots=True)
-class Literal:
-    """A file with given contents."""
+class Repeated:
+    """A file that repeats the given bytes up to its size."""
 
     name: str
-    data: bytes
-
-    @property
-    def size(self) -> int:
-        return len(self.data)
+    pattern: bytes
+    size: int
+    phase = 0
 
     def pieces(self) -> Iterator[memoryview]:
-        yield memoryview(self.data)
+        for offset in range(0, self.size, len(self.pattern)):
+            yield memoryview(self.pattern)[: self.size - offset]
 
 
-Blob = Patterned | Literal
+def literal(name: str, data: bytes) -> Repeated:
+    return Repeated(name, data, len(data))
 
 
+Blob = Patterned | Repeated
+
+
+@functools.cache
 def checksum(blob: Blob) -> str:
     """The CRC32C, as GCS spells it."""
     import google_crc32c

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from benchmarks import workloads as work
 from benchmarks.content import KIB, MIB
 from benchmarks.datasets import Dataset, flat, nested
-from benchmarks.rows import DELAY, Flow, Row
+from benchmarks.link import Link
+from benchmarks.rows import NEAR, USUAL, Flow, Row
 
 TOLERANCE = 1.25
 """Time may grow this much faster than the work, and still count as linear."""
@@ -21,7 +22,7 @@ class Growth:
     dataset: Callable[[str, int], Dataset]
     max_rss: int = 256 * MIB
     flow: Flow = Flow.READ
-    delay: float = DELAY
+    link: Link = USUAL
 
     def rows(self) -> list[Row]:
         return [
@@ -32,7 +33,7 @@ class Growth:
                 self.dataset(name, count),
                 self.flow,
                 peers=(),
-                delay=self.delay,
+                link=self.link,
                 time_limit=600,
                 max_rss=self.max_rss,
             )
@@ -49,10 +50,9 @@ _GROWTHS = (
     Growth("many", "small files at once", (1000, 10_000), work.read_many, lambda name, n: flat(name, n, 16 * KIB)),
     Growth("listing", "names listed", (10_000, 100_000), work.listing, lambda name, n: flat(name, n, 1)),
     Growth("readers", "open readers", (6, 64), work.readers, lambda name, n: flat(name, n, 64 * MIB), 400 * MIB),
-    Growth("sync-up", "files synced up", (10_000, 100_000), work.upload_tree, _tree, 400 * MIB, Flow.UPLOAD, 0.005),
-    Growth("sync-down", "files synced down", (10_000, 100_000), work.download_tree, _tree, 400 * MIB, delay=0.005),
+    Growth("sync-up", "files synced up", (10_000, 100_000), work.upload_tree, _tree, 400 * MIB, Flow.UPLOAD, NEAR),
+    Growth("sync-down", "files synced down", (10_000, 100_000), work.download_tree, _tree, 400 * MIB, link=NEAR),
 )
 
 GROWTHS = {growth.name: growth for growth in _GROWTHS}
 ROWS = {row.name: row for growth in _GROWTHS for row in growth.rows()}
-DATASETS = {row.dataset.name: row.dataset for row in ROWS.values() if row.flow is Flow.READ}

@@ -1,5 +1,6 @@
-"""Rewrites the figures in docs/performance.md, and its chart, from the results file."""
+"""Rewrites the figures in docs/performance.md and the README, and the chart, from the results file."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -8,25 +9,35 @@ from benchmarks.clients import LIBRARIES
 from benchmarks.content import MIB
 from benchmarks.growth import GROWTHS
 from benchmarks.results import Figures
-from benchmarks.rows import ROWS, Row
+from benchmarks.rows import GROUPS, ROWS
+
+Records = dict[str, dict[str, Any]]
 
 _BEGIN, _END = "<!-- results: begin -->", "<!-- results: end -->"
 _CHART = "performance.svg"
-_PEERS = [name for name, library in LIBRARIES.items() if name != "tffs" and library.distribution]
+_HEADLINES = ("stream", "read_beside", "many", "write", "stragglers", "listing")
+_TIE = 1.05
+_COLUMNS = ("tffs", "best peer", "ratio")
 
 
-def write(measured: dict[str, Any], docs: Path) -> None:
-    rows = [(row, measured["rows"][name]) for name, row in ROWS.items() if name in measured["rows"]]
-    chart.draw([(row, record["clients"]) for row, record in rows], measured["machine"], docs / _CHART)
+def write(measured: dict[str, Any], checkout: Path) -> None:
+    records = {name: measured["rows"][name] for name in ROWS if name in measured["rows"]}
+    rows = [(ROWS[name], record["clients"]) for name, record in records.items()]
+    chart.draw(rows, measured["machine"], checkout / "docs" / _CHART)
     versions = ", ".join(f"{name} {version}" for name, version in measured["versions"].items())
-    sections = [
-        f"![The time of tffs as a share of the fastest peer's, for each workload]({_CHART})",
-        _summary(rows),
-        *_table(rows),
+    _replace(
+        checkout / "docs" / "performance.md",
+        _workloads(records),
+        f"![The time of tffs over that of the best peer, for each workload]({_CHART})",
+        *_targets(records),
         *_growth(measured["growth"]),
-        f"Machine: {measured['machine']}. Versions: {versions}.",
-    ]
-    page = docs / "performance.md"
+        _paragraph(f"Machine: {measured['machine']}. Versions: {versions}."),
+    )
+    headlines = [[ROWS[name].title, *_comparison(records[name])] for name in _HEADLINES if name in records]
+    _replace(checkout / "README.md", _table(["workload", *_COLUMNS], "lrlr", headlines), _standing(records))
+
+
+def _replace(page: Path, *sections: str) -> None:
     before, _, rest = page.read_text().partition(_BEGIN)
     _, end, after = rest.partition(_END)
     if not end:
@@ -34,74 +45,73 @@ def write(measured: dict[str, Any], docs: Path) -> None:
     page.write_text("\n\n".join([before + _BEGIN, *sections, _END + after]))
 
 
-def _summary(rows: list[tuple[Row, dict[str, Any]]]) -> str:
-    met = sum(results.verdict(results.checks(row, record["clients"])) == "met" for row, record in rows)
-    lost = [f"`{row.name}`" for row, record in rows if (results.share(record["clients"]) or 0) > 1]
-    slower = f"It is slower than the fastest peer in {', '.join(lost)}." if lost else ""
-    return f"tffs meets its targets in {met} of {len(rows)} rows. {slower}".strip()
+def _paragraph(text: str) -> str:
+    return textwrap.fill(text, 120, break_on_hyphens=False)
 
 
-def _table(rows: list[tuple[Row, dict[str, Any]]]) -> list[str]:
-    """The table, its legend, and the notes to which its cells refer."""
-    notes: list[str] = []
+def _table(header: list[str], alignment: str, lines: list[list[str]]) -> str:
+    rule = ["--:" if side == "r" else "---" for side in alignment]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *lines))
 
-    def cell(name: str, clients: dict[str, Figures]) -> str:
-        figures = clients.get(name)
-        if figures is None:
-            return ""
-        if "stopped_after" in figures:
-            return f"> {figures['stopped_after']:g}"
-        if "failure" in figures:
-            note = f"{name}: {figures['failure']}"
-            if note not in notes:
-                notes.append(note)
-            return f"no ({notes.index(note) + 1})"
-        text = f"{figures['seconds']:.2f}" + ("†" if len(figures["times"]) == 1 else "")
-        fastest = min(other["seconds"] for other in clients.values() if "seconds" in other)
-        return f"**{text}**" if figures["seconds"] == fastest else text
 
-    header = ["row", "workload", "link", "tffs", *_PEERS, "cost to tffs", "targets"]
-    lines = [header, ["---"] * 2 + ["--:"] * (2 + len(_PEERS)) + ["---"] * 2]
-    for row, record in rows:
-        clients = record["clients"]
-        others = "".join(f" ({name}: {cell(name, clients)})" for name in clients if name not in header)
-        checks = results.checks(row, clients)
-        verdict = results.verdict(checks)
-        lines.append(
-            [
-                f"`{row.name}`",
-                row.title.replace("*", r"\*") + others,
-                f"{record['link_seconds']:.2f}" if record["link_seconds"] else "",
-                *(cell(name, clients) for name in ("tffs", *_PEERS)),
-                _cost(clients.get("tffs", {})),
-                f"{verdict if verdict == 'met' else f'**{verdict}**'}: {'; '.join(check.text for check in checks)}",
-            ]
-        )
-    legend = (
-        "Times are in seconds, and the fastest is bold. `link` is the least time that the link allows. "
-        "† marks a single run, `>` a run that was stopped, and `no` a client that could not run the workload. "
-        "An empty cell was not measured. `benchmarks/results.json` has every client's CPU time, memory and traffic."
+def _seconds(figures: Figures) -> str:
+    return f"{figures['seconds']:.2f} s" if "seconds" in figures else "failed"
+
+
+def _comparison(record: dict[str, Any]) -> list[str]:
+    clients = record["clients"]
+    peer, ratio = results.fastest_peer(clients), results.share(clients)
+    return [
+        _seconds(clients["tffs"]),
+        f"{_seconds(clients[peer])}, {LIBRARIES[peer].label or peer}" if peer else "none finished",
+        "" if ratio is None else f"**{ratio:.2f}**" if round(ratio, 2) < 1 else f"{ratio:.2f}",
+    ]
+
+
+def _workloads(records: Records) -> str:
+    lines = []
+    for group, rows in GROUPS.items():
+        if measured := [row for row in rows if row.name in records]:
+            lines.append([f"**{group}**", *[""] * 5])
+        for row in measured:
+            limit = records[row.name]["link_seconds"]
+            title = row.title.replace("*", r"\*")
+            lines.append([f"`{row.name}`", title, *_comparison(records[row.name]), f"{limit:.2f} s" if limit else ""])
+    return _table(["row", "workload", *_COLUMNS, "link's limit"], "llrlrr", lines)
+
+
+def _standing(records: Records) -> str:
+    ratios = {name: ratio for name, record in records.items() if (ratio := results.share(record["clients"]))}
+    faster = sum(ratio < 1 / _TIE for ratio in ratios.values())
+    slower = [name for name, ratio in ratios.items() if ratio > _TIE]
+    text = (
+        f"Against the best peer in each of {len(ratios)} workloads, tffs is faster in {faster}, "
+        f"within {_TIE - 1:.0%} in {len(ratios) - faster - len(slower)}, and slower in {len(slower)}"
     )
-    sections = ["\n".join(f"| {' | '.join(line)} |" for line in lines), legend]
-    return sections + (["\n".join(f"{number}. {note}" for number, note in enumerate(notes, 1))] if notes else [])
+    return _paragraph(f"{text}: {', '.join(f'`{name}`' for name in slower)}." if slower else f"{text}.")
 
 
-def _cost(figures: Figures) -> str:
-    if "seconds" not in figures:
-        return ""
-    requests = f", requests {figures['requests']:,.0f}" if "requests" in figures else ""
-    return f"CPU {figures['cpu']:.2f} s, RSS {figures['rss'] / MIB:.0f} MiB{requests}"
+def _targets(records: Records) -> list[str]:
+    misses = []
+    for name, record in records.items():
+        if unmet := [check.text for check in results.checks(ROWS[name], record["clients"]) if not check.met]:
+            misses.append(f"- `{name}`: {'; '.join(unmet)}")
+    met = f"tffs meets the targets in `benchmarks/rows.py` in {len(records) - len(misses)} of {len(records)} rows."
+    return [f"{met} It misses these:", "\n".join(misses)] if misses else [met]
 
 
 def _growth(records: dict[str, dict[str, Figures]]) -> list[str]:
     lines = []
     for name, growth in GROWTHS.items():
         if name in records:
-            sizes = records[name]["small"], records[name]["large"]
-            checks = results.growth_checks(growth, *sizes)
-            times = " to ".join(f"{size['seconds']:.2f} s" if "seconds" in size else "a failure" for size in sizes)
+            small, large = records[name]["small"], records[name]["large"]
+            unmet = [check.text for check in results.growth_checks(growth, small, large) if not check.met]
             lines.append(
-                f"- From {growth.counts[0]:,} to {growth.counts[1]:,} {growth.unit}: {times}. "
-                f"{results.verdict(checks).capitalize()}: {'; '.join(check.text for check in checks)}."
+                [
+                    f"{growth.counts[0]:,} to {growth.counts[1]:,} {growth.unit}",
+                    f"{_seconds(small)} to {_seconds(large)}",
+                    f"{large['rss'] / MIB:.0f} MiB" if "rss" in large else "",
+                    f"no: {'; '.join(unmet)}" if unmet else "yes",
+                ]
             )
-    return ["Growth of tffs with the size of the work:", "\n".join(lines)] if lines else []
+    return [_table(["growth of tffs", "time", "peak RSS", "linear and bounded"], "lrrl", lines)] if lines else []

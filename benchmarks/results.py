@@ -9,13 +9,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchmarks.clients import LIBRARIES
+from benchmarks.clients import LIBRARIES, OURS
 from benchmarks.content import MIB
 from benchmarks.growth import TOLERANCE, Growth
-from benchmarks.network.link import TOTAL_RATE
-from benchmarks.rows import Row
+from benchmarks.rows import LINK, Row
 
 Figures = dict[str, Any]
+
+_NOISE = 1.1
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def save(path: Path, section: str, name: str, record: dict[str, Any]) -> None:
 
 def record(row: Row, runs: dict[str, list[Figures]], *, simulated: bool) -> dict[str, Any]:
     """What the results file keeps of a row."""
-    link_seconds = row.round_trips * row.delay + row.payload / TOTAL_RATE if simulated else 0
+    link_seconds = row.link_seconds if simulated else 0
     return {"link_seconds": round(link_seconds, 4) or None, "clients": {name: medians(runs[name]) for name in runs}}
 
 
@@ -50,8 +51,12 @@ def medians(runs: list[Figures]) -> Figures:
     return figures | {"times": [round(run["seconds"], 4) for run in runs]}
 
 
+def peers(clients: dict[str, Figures]) -> dict[str, Figures]:
+    return {name: figures for name, figures in clients.items() if name not in OURS}
+
+
 def fastest_peer(clients: dict[str, Figures]) -> str | None:
-    times = {name: figures["seconds"] for name, figures in clients.items() if name != "tffs" and "seconds" in figures}
+    times = {name: figures["seconds"] for name, figures in peers(clients).items() if "seconds" in figures}
     return min(times, key=times.__getitem__, default=None)
 
 
@@ -68,8 +73,9 @@ def checks(row: Row, clients: dict[str, Figures]) -> list[Check]:
     if "failure" in ours:
         return [Check("tffs failed", False)]
     found = []
-    if row.max_ratio and (ratio := share(clients, row.ratio_to)):
-        of = f" of {row.ratio_to}" if row.ratio_to else ""
+    ratio = ours["seconds"] / row.link_seconds if row.ratio_to == LINK else share(clients, row.ratio_to)
+    if row.max_ratio and ratio:
+        of = f" of {row.ratio_to or fastest_peer(clients)}"
         found.append(_at_most("ratio", ratio, row.max_ratio, "{:.2f}", of))
     elif row.max_ratio:
         found.append(Check("no peer to compare with", None))
@@ -77,9 +83,20 @@ def checks(row: Row, clients: dict[str, Figures]) -> list[Check]:
         found.append(_at_most("RSS", ours["rss"] / MIB, row.max_rss / MIB, "{:.0f}", " MiB"))
     if row.max_bytes_received and "bytes_received" in ours:
         found.append(_at_most("fetched", ours["bytes_received"] / MIB, row.max_bytes_received / MIB, "{:.1f}", " MiB"))
+    for count, most in (("requests", row.max_requests), ("refused", row.max_refused)):
+        if most and count in ours:
+            found.append(_at_most(count, ours[count], most, "{:,.0f}"))
     if row.max_import_seconds:
         found.append(_at_most("import", ours["import_seconds"] * 1e3, row.max_import_seconds * 1e3, "{:.0f}", " ms"))
     return found
+
+
+def baseline_checks(clients: dict[str, Figures]) -> list[Check]:
+    if "baseline" not in clients:
+        return []
+    if ratio := share(clients, "baseline"):
+        return [_at_most("ratio", ratio, _NOISE, "{:.2f}", " of baseline")]
+    return [Check("no baseline to compare with", None)]
 
 
 def growth_checks(growth: Growth, small: Figures, large: Figures) -> list[Check]:

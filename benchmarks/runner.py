@@ -14,32 +14,34 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.clients import LIBRARIES
+from benchmarks import CHECKOUT
+from benchmarks.clients import LIBRARIES, OURS
 from benchmarks.content import WrongResultError
 from benchmarks.datasets import Dataset
-from benchmarks.network import processes
-from benchmarks.network.processes import RunningLink
 from benchmarks.rows import Flow, Row
 from benchmarks.store import Store
 
 Run = dict[str, Any]
 """The figures of one run, or its `failure`."""
 
-_HOPELESS = 3
-_PATIENCE = 3.0
+_USUAL_RUNS = 3
+_ENOUGH_SECONDS = 6
+_HOPELESS = 1.5
+_PATIENCE = 1.0
 _SET_UP_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Options:
-    runs: int
+    runs: int | None = None
+    """None repeats a run only while the client has spent little time on the row."""
     clients: list[str] | None = None
     thorough: bool = False
-    """Repeat every peer, and stop none before the row's time limit."""
+    """Repeat every peer, and stop none before five times the row's time limit."""
     wrap: tuple[str, ...] = ()
     """A command that runs the worker of tffs."""
-    link: bool = True
-    rule_keeping_proxy: bool = True
+    baseline: Path | None = None
+    """Another checkout of tffs."""
 
 
 class Runner:
@@ -61,8 +63,10 @@ class Runner:
 
     def measure(self, row: Row) -> dict[str, list[Run]]:
         """Return the runs of each client. A client's first failure is its last run."""
-        chosen = self._options.clients
-        runs: dict[str, list[Run]] = {name: [] for name in (*row.peers, "tffs") if not chosen or name in chosen}
+        clients = self._options.clients or [*row.peers, "tffs"]
+        if self._options.baseline:
+            clients = [*clients, "baseline"]
+        runs: dict[str, list[Run]] = {name: [] for name in clients}
         with self._local_copy(row):
             while due := self._due(row, runs):
                 for client in due:
@@ -70,56 +74,56 @@ class Runner:
         return runs
 
     def _due(self, row: Row, runs: dict[str, list[Run]]) -> list[str]:
-        """The clients of the next round. After the first, those are tffs and the peer that it has to beat."""
-        repeated = runs if self._options.thorough else ("tffs", row.ratio_to, next(iter(_peer_times(runs)), None))
-        return [
-            client
-            for client, done in runs.items()
-            if not done or (client in repeated and len(done) < self._options.runs and "failure" not in done[-1])
-        ]
+        """The clients of the next round. After the first, those are tffs and the peers that it has to beat."""
+        repeated = runs if self._options.thorough else (*OURS, row.ratio_to, next(iter(_peer_times(runs)), None))
+        return [client for client, done in runs.items() if not done or (client in repeated and self._needs_more(done))]
+
+    def _needs_more(self, done: list[Run]) -> bool:
+        if "failure" in done[-1] or len(done) >= (self._options.runs or _USUAL_RUNS):
+            return False
+        return (
+            bool(self._options.runs or self._options.thorough) or sum(run["seconds"] for run in done) < _ENOUGH_SECONDS
+        )
 
     def _time_limit(self, row: Row, client: str, runs: dict[str, list[Run]]) -> float:
-        if self._options.thorough or client in ("tffs", row.ratio_to):
+        if self._options.thorough or self._options.clients or runs[client] or client in (*OURS, row.ratio_to):
             return 5 * row.time_limit
         hopeless = [max(_PATIENCE, _HOPELESS * seconds) for seconds in _peer_times(runs).values()]
         return round(min([row.time_limit, *hopeless]), 1)
 
     def _run(self, row: Row, client: str, limit: float) -> Run:
-        with self._place(row) as place, self._link(row) as link:
+        server = None if row.flow is Flow.LOCAL else self._store.server
+        with self._place(row) as place:
             if row.workload is None:
-                self._work(row, client, place, link, limit)  # Leaves the bytecode compiled.
-            run = self._work(row, client, place, link, limit)
+                self._work(row, client, place, limit)  # Leaves the bytecode compiled.
+            if server:
+                server.set_link(row.link)
+            run = self._work(row, client, place, limit)
+            began = run.pop("began", None)
+            if server:
+                run |= server.traffic(since=began) if began else {}
+                server.set_link(None)
             if row.flow is Flow.READ:
                 shutil.rmtree(self._local, ignore_errors=True)
-            if "failure" in run:
-                return run
-            began = run.pop("began")
-            if link:
-                run |= link.traffic(since=began)
-                composed_at = run.pop("composed_at")
-                if row.until_compose:
-                    if composed_at is None:
-                        return {"failure": "made no compose call"}
-                    run["seconds"] = composed_at - began
-            if row.flow in (Flow.WRITE, Flow.UPLOAD, Flow.DELETE):
-                store = self._store.through(link.upstream) if link else self._store
+            if "failure" not in run and row.flow in (Flow.WRITE, Flow.UPLOAD, Flow.DELETE):
                 try:
-                    store.check(place, None if row.flow is Flow.DELETE else row.dataset)
+                    self._store.check(place, None if row.flow is Flow.DELETE else row.dataset)
                 except WrongResultError as error:
                     return {"failure": str(error)}
             return run
 
-    def _work(self, row: Row, client: str, place: str, link: RunningLink | None, limit: float) -> Run:
+    def _work(self, row: Row, client: str, place: str, limit: float) -> Run:
         output = self._scratch / "run.json"
         output.unlink(missing_ok=True)
         cold_import = "" if row.workload else LIBRARIES[client].module
         command = [*(self._options.wrap if client == "tffs" else ()), sys.executable, "-m", "benchmarks.worker"]
         command += [str(output), str(limit), row.name, client, place, str(self._local), cold_import]
-        chatter = None if client == "tffs" or self._options.clients else subprocess.DEVNULL
+        command.append(str(self._options.baseline) if client == "baseline" else CHECKOUT)
+        chatter = None if client in OURS or self._options.clients else subprocess.DEVNULL
         with subprocess.Popen(
             command,
-            cwd=processes.CHECKOUT,
-            env=self._environment(link),
+            cwd=CHECKOUT,
+            env=self._environment(row),
             stdin=subprocess.DEVNULL,
             stdout=chatter,
             stderr=chatter,
@@ -136,13 +140,15 @@ class Runner:
             return {"failure": f"stopped after {limit:g} s", "stopped_after": limit}
         return json.loads(output.read_text()) if output.exists() else {"failure": f"exited with status {status}"}
 
-    def _environment(self, link: RunningLink | None) -> dict[str, str]:
+    def _environment(self, row: Row) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         environment.pop("STORAGE_EMULATOR_HOST", None)
-        if endpoint := link.endpoint if link else self._store.endpoint:
+        if endpoint := self._store.endpoint:
             environment = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
             environment |= {"STORAGE_EMULATOR_HOST": endpoint, "NO_GCE_CHECK": "true"}
-        return environment | (link.environment if link else {})
+        if self._store.server:
+            environment |= self._store.server.environment
+        return environment | {name: value.format(local=self._local) for name, value in row.environment.items()}
 
     @contextmanager
     def _place(self, row: Row) -> Iterator[str]:
@@ -155,22 +161,6 @@ class Runner:
         else:
             with self._store.place(row.dataset if row.flow is Flow.DELETE else None) as place:
                 yield place
-
-    @contextmanager
-    def _link(self, row: Row) -> Iterator[RunningLink | None]:
-        """A link for one run, so that no client inherits the connections or the uploads of another."""
-        emulator = upstream = self._store.endpoint
-        if not self._options.link or row.flow is Flow.LOCAL:
-            yield None
-            return
-        with ExitStack() as stack:
-            if self._options.rule_keeping_proxy and row.flow in (Flow.WRITE, Flow.UPLOAD):
-                upstream = stack.enter_context(processes.rule_keeping_proxy(emulator))
-            yield stack.enter_context(
-                processes.link(
-                    upstream=upstream, emulator=emulator, delay=row.delay, tls=row.tls, directory=self._scratch
-                )
-            )
 
     @contextmanager
     def _local_copy(self, row: Row) -> Iterator[None]:
@@ -193,6 +183,6 @@ def _peer_times(runs: dict[str, list[Run]]) -> dict[str, float]:
     times = {
         client: statistics.median(run["seconds"] for run in done)
         for client, done in runs.items()
-        if client != "tffs" and done and "failure" not in done[-1]
+        if client not in OURS and done and "failure" not in done[-1]
     }
     return dict(sorted(times.items(), key=lambda item: item[1]))

@@ -1,6 +1,5 @@
 """Puts datasets into a store, checks what clients wrote there, and cleans up. None of it is timed."""
 
-import copy
 import itertools
 import secrets
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +13,7 @@ import urllib3
 
 from benchmarks.content import Blob, checksum, expect
 from benchmarks.datasets import WARM_UP, Dataset
+from benchmarks.server import Server
 
 _THREADS = 16
 
@@ -31,37 +31,25 @@ class _Body:
 class Store:
     """Hands out places: paths `bucket/prefix` that hold the warm-up file, and a dataset under `data/`."""
 
-    def __init__(self, endpoint: str | None) -> None:
-        """`endpoint` is None for the real service, which is used with the default credentials."""
-        self.endpoint = endpoint
-        self._run_name = f"tffs-bench-{secrets.token_hex(4)}"
-        self._numbers = itertools.count()
-        retries = urllib3.Retry(5, allowed_methods=None, status_forcelist=(408, 429, 500, 502, 503), backoff_factor=1)
-        self._http: Any = urllib3.PoolManager(maxsize=_THREADS, retries=retries)
-        if endpoint is None:
-            import google.auth
-            from google.auth.transport.urllib3 import AuthorizedHttp
+    server: Server | None = None
+    """The benchmark's own, if that is where the places are."""
 
-            credentials, _ = google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])
-            self._http = AuthorizedHttp(credentials, self._http)
+    def __init__(self, endpoint: str | None, http: Any) -> None:
+        self.endpoint = endpoint
+        self._http = http
+        self._numbers = itertools.count()
 
     @contextmanager
     def place(self, dataset: Dataset | None) -> Iterator[str]:
         """A new place that holds `dataset`. It is emptied afterwards, whatever happens."""
         place = self._new_place()
         try:
-            self._put(place, WARM_UP)
+            self._add(place, [WARM_UP])
             if dataset:
-                self._each(lambda blob: self._put(f"{place}/data", blob), dataset.blobs())
+                self._add(f"{place}/data", dataset.blobs())
             yield place
         finally:
             self._clear(place)
-
-    def through(self, endpoint: str) -> "Store":
-        """The same store, as a proxy shows it."""
-        view = copy.copy(self)
-        view.endpoint = endpoint
-        return view
 
     def check(self, place: str, dataset: Dataset | None) -> None:
         """Raise unless the place holds exactly `dataset`, by name, size and CRC32C."""
@@ -73,16 +61,11 @@ class Store:
     def _new_place(self) -> str:
         raise NotImplementedError
 
-    def _clear(self, place: str) -> None:
-        objects = f"/storage/v1/b/{place.partition('/')[0]}/o"
-        items = list(self._list(place))
-        self._each(lambda item: self._call("DELETE", f"{objects}/{quote(item['name'], safe='')}"), items)
+    def _add(self, directory: str, blobs: Iterable[Blob]) -> None:
+        raise NotImplementedError
 
-    def _put(self, directory: str, blob: Blob) -> None:
-        bucket, _, name = f"{directory}/{blob.name}".partition("/")
-        url = f"/upload/storage/v1/b/{bucket}/o?{urlencode({'uploadType': 'media', 'name': name})}"
-        headers = {"Content-Length": str(blob.size), "Content-Type": "application/octet-stream"}
-        self._call("POST", url, body=_Body(blob), headers=headers)
+    def _clear(self, place: str) -> None:
+        raise NotImplementedError
 
     def _list(self, directory: str) -> Iterator[dict[str, str]]:
         bucket, _, prefix = f"{directory}/".partition("/")
@@ -100,38 +83,58 @@ class Store:
             raise OSError(f"{method} {path} gave {reply.status}: {reply.data[:300].decode(errors='replace')}")
         return reply
 
-    def _each(self, action: Callable[[Any], object], items: Iterable[Any]) -> None:
-        with ThreadPoolExecutor(_THREADS) as pool:
-            list(pool.map(action, items))
 
+class ServerStore(Store):
+    """Gives each place a bucket on the benchmark's server."""
 
-class EmulatorStore(Store):
-    """Gives each place a bucket, since every request costs the emulator a scan of the bucket."""
-
-    def __init__(self, endpoint: str, create_bucket: Callable[[str], object]) -> None:
-        super().__init__(endpoint)
-        self._create_bucket = create_bucket
+    def __init__(self, server: Server) -> None:
+        super().__init__(server.endpoint, server.http)
+        self.server = server
 
     def _new_place(self) -> str:
-        bucket = f"{self._run_name}-{next(self._numbers)}"
-        self._create_bucket(bucket)
-        return bucket
+        return f"bench-{next(self._numbers)}"
+
+    def _add(self, directory: str, blobs: Iterable[Blob]) -> None:
+        self.server.add(directory, blobs)
+
+    def _clear(self, place: str) -> None:
+        self.server.clear(place)
 
 
 class BucketStore(Store):
     """Keeps every place under one new prefix in the user's bucket."""
 
     def __init__(self, endpoint: str | None, url: str) -> None:
-        super().__init__(endpoint)
-        self.root = f"{url.removeprefix('gs://').rstrip('/')}/{self._run_name}"
+        """`endpoint` is None for the real service, which is used with the default credentials."""
+        retries = urllib3.Retry(5, allowed_methods=None, status_forcelist=(408, 429, 500, 502, 503), backoff_factor=1)
+        http: Any = urllib3.PoolManager(maxsize=_THREADS, retries=retries)
+        if endpoint is None:
+            import google.auth
+            from google.auth.transport.urllib3 import AuthorizedHttp
+
+            credentials, _ = google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])
+            http = AuthorizedHttp(credentials, http)
+        super().__init__(endpoint, http)
+        self.root = f"{url.removeprefix('gs://').rstrip('/')}/tffs-bench-{secrets.token_hex(4)}"
 
     def _new_place(self) -> str:
         return f"{self.root}/{next(self._numbers)}"
 
+    def _add(self, directory: str, blobs: Iterable[Blob]) -> None:
+        _on_threads(lambda blob: self._put(directory, blob), blobs)
 
-class SyntheticStore(Store):
-    """The growth run's stand-in, which generates each dataset in the bucket of that name."""
+    def _clear(self, place: str) -> None:
+        objects = f"/storage/v1/b/{place.partition('/')[0]}/o"
+        items = list(self._list(place))
+        _on_threads(lambda item: self._call("DELETE", f"{objects}/{quote(item['name'], safe='')}"), items)
 
-    @contextmanager
-    def place(self, dataset: Dataset | None) -> Iterator[str]:
-        yield dataset.name if dataset else f"empty-{next(self._numbers)}"
+    def _put(self, directory: str, blob: Blob) -> None:
+        bucket, _, name = f"{directory}/{blob.name}".partition("/")
+        url = f"/upload/storage/v1/b/{bucket}/o?{urlencode({'uploadType': 'media', 'name': name})}"
+        headers = {"Content-Length": str(blob.size), "Content-Type": "application/octet-stream"}
+        self._call("POST", url, body=_Body(blob), headers=headers)
+
+
+def _on_threads(action: Callable[[Any], object], items: Iterable[Any]) -> None:
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(action, items))

@@ -16,8 +16,6 @@ def _run_warm(row_name: str, client_name: str, place: str, local: str, clock: Cl
 
     row = (rows.ROWS | growth.ROWS)[row_name]
     job = workloads.Job(clients.connect(client_name), row.dataset, place, local, clock)
-    if row.flow is rows.Flow.WRITE:
-        job.client.require_uploads()
     if row.flow is not rows.Flow.LOCAL:
         WARM_UP.check_whole(job.client.read_bytes(job.warm_up_path))
         time.sleep(0.1)  # Some clients look the bucket up in the background.
@@ -45,11 +43,16 @@ def _describe(error: Exception) -> str:
 
     if isinstance(error, UnsupportedError):
         return str(error)
+    if isinstance(error, NotImplementedError):
+        return "the benchmark has no way to run this row with it"
     traceback.print_exc()
     return f"{type(error).__name__}: {error}".splitlines()[0][:160]
 
 
-def main(output: str, limit: str, row_name: str, client_name: str, place: str, local: str, cold_import: str) -> None:
+def main(
+    output: str, limit: str, row_name: str, client_name: str, place: str, local: str, cold_import: str, checkout: str
+) -> None:
+    sys.path[:0] = [checkout, os.path.join(checkout, "plugins")]
     clock = Clock(float(limit))
     try:
         if cold_import:

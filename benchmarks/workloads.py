@@ -3,6 +3,7 @@
 Bytes that stream past are compared as they come, at the same cost for every client. The rest is checked afterwards.
 """
 
+import json
 import random
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from fnmatch import filter
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from benchmarks import datasets
 from benchmarks.clients.base import Client
@@ -18,6 +20,8 @@ from benchmarks.content import KIB, MIB, Patterned, expect
 from benchmarks.datasets import WARM_UP, Dataset
 
 RANDOM_READ = 64 * KIB
+LAPTOP_READ = 12 * MIB
+_STEPS_FOR_AN_IMAGE = 13_000
 _TWO_COLUMNS = ["c03", "c14"]
 
 
@@ -64,6 +68,27 @@ def _on_threads(action: Callable[..., None], arguments: list) -> None:
         list(pool.map(action, arguments))
 
 
+def _compute(steps: int) -> None:
+    """Pure Python, which holds the GIL."""
+    total = 0
+    for step in range(steps):
+        total += step
+
+
+def _beside_busy_python(action: Callable[[], Any]) -> Any:
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(action)
+        while not future.done():
+            _compute(10_000)
+    return future.result()
+
+
+def _write(client: Client, path: str, blob: Patterned) -> None:
+    with client.create(path) as file:
+        for piece in blob.pieces():
+            file.write(bytes(piece))
+
+
 def _expect_paths(found: Iterable[str], wanted: Iterable[str]) -> None:
     expect(sorted(found) == sorted(wanted), "names")
 
@@ -81,6 +106,24 @@ def whole(job: Job) -> None:
     blob.check_whole(data)
 
 
+def read_beside(job: Job) -> None:
+    [(path, blob)] = job.files()
+    with job.clock:
+        data = _beside_busy_python(lambda: job.client.read_bytes(path))
+    blob.check_whole(data)
+
+
+def start_then_small(job: Job) -> None:
+    (large_path, large), (small_path, small) = job.files()
+    with job.clock:
+        with job.client.open(large_path) as file:
+            for offset in range(0, LAPTOP_READ, MIB):
+                data = file.read(MIB)
+                expect(len(data) == MIB, "size")
+                large.check(data, offset)
+        small.check_whole(job.client.read_bytes(small_path))
+
+
 def records(job: Job) -> None:
     [(path, blob)] = job.files()
     with job.clock, job.client.open(path) as file:
@@ -92,12 +135,23 @@ def records(job: Job) -> None:
             blob.check(batch, offset)
 
 
+def _read_lines(job: Job, distinct: list[bytes], total: int, action: Callable[[bytes], object] | None = None) -> None:
+    [(path, _)] = job.files()
+    count = 0
+    with job.clock, job.client.open_lines(path) as file:
+        for line, expected in zip(file, cycle(distinct)):
+            count += 1 if line == expected else total + 1
+            if action:
+                action(line)
+    expect(count == total, "lines")
+
+
 def lines(job: Job) -> None:
-    wanted, count = cycle(datasets.distinct_lines()), 0
-    with job.clock, job.client.open_lines(f"{job.directory}/lines.txt") as file:
-        for line, expected in zip(file, wanted, strict=False):
-            count += 1 if line == expected else datasets.LINE_COUNT + 1
-    expect(count == datasets.LINE_COUNT, "lines")
+    _read_lines(job, datasets.distinct_lines(), datasets.LINE_COUNT)
+
+
+def parse(job: Job) -> None:
+    _read_lines(job, datasets.distinct_json_lines(), datasets.JSON_LINE_COUNT, json.loads)
 
 
 def random_reads(job: Job) -> None:
@@ -132,20 +186,35 @@ def one_by_one(job: Job) -> None:
             blob.check_whole(job.client.read_bytes(path))
 
 
-def read_many(job: Job) -> None:
+def read_many(job: Job, steps_for_each: int = 0) -> None:
     paths, blobs = zip(*job.files(), strict=True)
+    seen = []
+
+    def use(index: int, data: Any) -> None:
+        blobs[index].check_whole(data)
+        seen.append(index)
+        _compute(steps_for_each)
+
     with job.clock:
-        for blob, data in zip(blobs, job.client.read_many(list(paths)), strict=True):
-            blob.check_whole(data)
+        job.client.read_many(list(paths), use)
+    expect(sorted(seen) == list(range(len(paths))), "files")
+
+
+def images(job: Job) -> None:
+    read_many(job, _STEPS_FOR_AN_IMAGE)
 
 
 def write(job: Job) -> None:
     files = job.files()
     with job.clock:
         for path, blob in files:
-            with job.client.create(path) as file:
-                for piece in blob.pieces():
-                    file.write(bytes(piece))
+            _write(job.client, path, blob)
+
+
+def write_beside(job: Job) -> None:
+    [(path, blob)] = job.files()
+    with job.clock:
+        _beside_busy_python(lambda: _write(job.client, path, blob))
 
 
 def write_composite(job: Job) -> None:

@@ -14,18 +14,26 @@ class Library:
     module: str
     """What a user imports."""
     distribution: str | None
+    label: str | None = None
+    """For the docs, if the name is not clear there."""
 
 
 LIBRARIES = {
     "tffs": Library("tffs:Tffs", "tffs", "tffs-vfs"),
+    "baseline": Library("tffs:Tffs", "tffs", None),
     "gcsfs": Library("gcsfs:Gcsfs", "gcsfs", "gcsfs"),
-    "gcsfs-blockcache": Library("gcsfs:GcsfsBlockCache", "gcsfs", "gcsfs"),
+    "gcsfs-blockcache": Library("gcsfs:GcsfsBlockCache", "gcsfs", "gcsfs", "gcsfs, block cache"),
     "google-cloud-storage": Library("google:Google", "google.cloud.storage", "google-cloud-storage"),
     "obstore": Library("obstore:Obstore", "obstore", "obstore"),
+    "obstore-ranges": Library("obstore:ObstoreRanges", "obstore", "obstore", "obstore, 16 ranges"),
+    "tensorstore": Library("tensorstore:Tensorstore", "tensorstore", "tensorstore"),
     "pyarrow": Library("pyarrow:Pyarrow", "pyarrow.fs", "pyarrow"),
     "blobfile": Library("blobfile:Blobfile", "blobfile", "blobfile"),
-    "built-in": Library("builtin:BuiltIn", "io", None),
+    "built-in": Library("builtin:BuiltIn", "io", None, "built-in `open`"),
 }
+
+OURS = ("tffs", "baseline")
+"""tffs from this checkout, and from the one that `--baseline` names. All other clients are peers."""
 
 
 def connect(name: str) -> Client:

@@ -7,6 +7,12 @@ from typing import Any
 THREADS = 64
 """For a library that has no bulk call, or leaves the size of its pool to the caller."""
 
+IN_FLIGHT = 128
+"""For a library that reads many files without a thread for each."""
+
+Use = Callable[[int, Any], None]
+"""Takes a file's place in the list, and its bytes. Files may come in any order."""
+
 
 class UnsupportedError(Exception):
     """The library cannot run this workload here. The message is the reason that the report shows."""
@@ -40,9 +46,6 @@ class Client:
     def open_local(self, path: str, mode: str) -> Any:
         raise NotImplementedError
 
-    def require_uploads(self) -> None:
-        """Raise `UnsupportedError` if the library cannot write to this endpoint."""
-
     def create(self, path: str) -> Any:
         """Open a binary file for writing. It is durable once closed."""
         raise NotImplementedError
@@ -55,11 +58,12 @@ class Client:
     def read_bytes(self, path: str) -> Any:
         raise NotImplementedError
 
-    def read_many(self, paths: list[str]) -> Iterable[Any]:
+    def read_many(self, paths: list[str], use: Use) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(THREADS) as pool:
-            yield from pool.map(self.read_bytes, paths)
+            for index, data in enumerate(pool.map(self.read_bytes, paths)):
+                use(index, data)
 
     def listdir(self, directory: str) -> Iterable[str]:
         """The paths of the files in a directory."""

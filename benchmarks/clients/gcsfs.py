@@ -6,7 +6,7 @@ from unittest import mock
 
 import gcsfs
 
-from benchmarks.clients.base import Client
+from benchmarks.clients.base import Client, Use
 
 
 class Gcsfs(Client):
@@ -25,8 +25,10 @@ class Gcsfs(Client):
     def read_bytes(self, path: str) -> bytes:
         return self._fs.cat_file(path)
 
-    def read_many(self, paths: list[str]) -> Iterable[bytes]:
-        return map(self._fs.cat(paths).__getitem__, paths)
+    def read_many(self, paths: list[str], use: Use) -> None:
+        contents = self._fs.cat(paths)
+        for index, path in enumerate(paths):
+            use(index, contents[path])
 
     def listdir(self, directory: str) -> Iterable[str]:
         return self._fs.ls(directory)
@@ -41,7 +43,7 @@ class Gcsfs(Client):
         return self._fs.glob(f"{directory}/{pattern}")
 
     def rmtree(self, directory: str) -> None:
-        # gcsfs deletes in batches only on Google's own host. The emulator can take them too.
+        # gcsfs deletes in batches only on Google's own host. Our server can take them too.
         with mock.patch.object(type(self._fs), "on_google", True):
             self._fs.rm(self._fs.find(directory))
 

@@ -10,7 +10,7 @@ from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage
 from google.cloud.storage import transfer_manager
 
-from benchmarks.clients.base import THREADS, Client, RangeFile
+from benchmarks.clients.base import THREADS, Client, RangeFile, Use
 
 _BATCH = 100
 _SLICED = 8 * transfer_manager.TM_DEFAULT_CHUNK_SIZE
@@ -35,10 +35,11 @@ class Google(Client):
     def read_bytes(self, path: str) -> bytes:
         return self._blob(path).download_as_bytes()
 
-    def read_many(self, paths: list[str]) -> Iterable[bytes]:
+    def read_many(self, paths: list[str], use: Use) -> None:
         pairs = [(self._blob(path), io.BytesIO()) for path in paths]
         transfer_manager.download_many(pairs, **_ON_THREADS)
-        return [buffer.getvalue() for _, buffer in pairs]
+        for index, (_, buffer) in enumerate(pairs):
+            use(index, buffer.getvalue())
 
     def listdir(self, directory: str) -> Iterable[str]:
         return map(_path, self._list(directory, delimiter="/"))
@@ -49,10 +50,10 @@ class Google(Client):
         return blob.size
 
     def walk(self, directory: str) -> Iterable[str]:
-        return map(_path, self._list(directory))
+        return map(_path, self._list(directory, fields="items(name),nextPageToken"))
 
     def glob(self, directory: str, pattern: str) -> Iterable[str]:
-        # The emulator ignores `match_glob`, so the names are filtered here as well.
+        # Our server ignores `match_glob`, so the names are filtered here as well.
         blobs = self._list(directory, match_glob=f"{directory}/{pattern}".partition("/")[2])
         return filter(map(_path, blobs), f"{directory}/{pattern}")
 
@@ -65,8 +66,7 @@ class Google(Client):
 
     def upload_tree(self, local: str, directory: str) -> None:
         files = [file for file in Path(local).rglob("*") if file.is_file()]
-        # Sliced uploads need the XML API's multipart upload, which the emulator lacks.
-        sliced = [] if self.endpoint else [file for file in files if file.stat().st_size >= _SLICED]
+        sliced = [file for file in files if file.stat().st_size >= _SLICED]
         pairs = {file: (str(file), self._blob(f"{directory}/{file.relative_to(local)}")) for file in sorted(files)}
         for file in sliced:
             transfer_manager.upload_chunks_concurrently(*pairs.pop(file))

@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import io
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import obstore
 from obstore.store import GCSStore
 
-from benchmarks.clients.base import Client, RangeFile, UnsupportedError
+from benchmarks.clients.base import IN_FLIGHT, Client, RangeFile, Use
 
-_IN_FLIGHT = 256
+_RANGES, _RANGE_SIZE = 16, 8 << 20
 
 
 class Obstore(Client):
@@ -30,10 +33,6 @@ class Obstore(Client):
         store, name = self._locate(path)
         return RangeFile(lambda start, stop: store.get_range(name, start=start, end=stop), lambda: self.size(path))
 
-    def require_uploads(self) -> None:
-        if self.endpoint:
-            raise UnsupportedError("the emulator lacks the XML API's uploads")
-
     def create(self, path: str) -> Any:
         return obstore.open_writer(*self._locate(path))
 
@@ -43,17 +42,17 @@ class Obstore(Client):
     def read_bytes(self, path: str) -> Any:
         return obstore.get(*self._locate(path)).bytes()
 
-    def read_many(self, paths: list[str]) -> Iterable[Any]:
-        slots = asyncio.Semaphore(_IN_FLIGHT)
+    def read_many(self, paths: list[str], use: Use) -> None:
+        waiting = enumerate(paths)
 
-        async def read(path: str) -> Any:
-            async with slots:
-                return await (await obstore.get_async(*self._locate(path))).bytes_async()
+        async def work() -> None:
+            for index, path in waiting:
+                use(index, await (await obstore.get_async(*self._locate(path))).bytes_async())
 
-        async def read_all() -> list[Any]:
-            return await asyncio.gather(*map(read, paths))
+        async def read_all() -> None:
+            await asyncio.gather(*(work() for _ in range(IN_FLIGHT)))
 
-        return asyncio.run(read_all())
+        asyncio.run(read_all())
 
     def listdir(self, directory: str) -> Iterable[str]:
         return _paths(directory, obstore.list_with_delimiter(*self._locate(directory))["objects"])
@@ -75,6 +74,49 @@ class Obstore(Client):
             emulated = {"base_url": self.endpoint, "bearer_token": "none", "client_options": {"allow_http": True}}
             self._stores[bucket] = GCSStore(bucket, **(emulated if self.endpoint else {}))
         return self._stores[bucket], name
+
+
+class ObstoreRanges(Obstore):
+    """Reads a file as its expert users do, with several ranges in flight."""
+
+    def open(self, path: str) -> Any:
+        return io.BufferedReader(_Pieces(self.chunks(path, _RANGE_SIZE)), 1 << 20)
+
+    open_lines = open
+
+    def chunks(self, path: str, size: int) -> Iterator[memoryview]:
+        for data in self._ranges(path, self.size(path)):
+            for start in range(0, len(data), size):
+                yield data[start : start + size]
+
+    def read_bytes(self, path: str) -> bytes:
+        return b"".join(self._ranges(path, self.size(path)))
+
+    def _ranges(self, path: str, size: int) -> Iterator[memoryview]:
+        store, name = self._locate(path)
+        window: deque[Future[Any]] = deque()
+        with ThreadPoolExecutor(_RANGES) as pool:
+            for start in range(0, size, _RANGE_SIZE):
+                window.append(pool.submit(store.get_range, name, start=start, end=min(start + _RANGE_SIZE, size)))
+                if len(window) > _RANGES:
+                    yield memoryview(window.popleft().result())
+            while window:
+                yield memoryview(window.popleft().result())
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[memoryview]) -> None:
+        self._pieces = pieces
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._rest or next(self._pieces, self._rest)
+        size = min(len(buffer), len(piece))
+        buffer[:size], self._rest = piece[:size], piece[size:]
+        return size
 
 
 def _paths(directory: str, objects: Iterable[Any]) -> list[str]:

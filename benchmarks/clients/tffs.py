@@ -1,10 +1,10 @@
-"""tffs, at its default settings. It finds the emulator through STORAGE_EMULATOR_HOST."""
+"""tffs, at its default settings. It finds the server through STORAGE_EMULATOR_HOST."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import tffs
-from benchmarks.clients.base import Client
+from benchmarks.clients.base import Client, Use
 
 _GS = "gs://"
 
@@ -23,8 +23,9 @@ class Tffs(Client):
     def read_bytes(self, path: str) -> bytes:
         return tffs.read_bytes(_GS + path)
 
-    def read_many(self, paths: list[str]) -> Iterable[bytes]:
-        return tffs.read_many(_GS + path for path in paths)
+    def read_many(self, paths: list[str], use: Use) -> None:
+        for index, data in enumerate(tffs.read_many(_GS + path for path in paths)):
+            use(index, data)
 
     def listdir(self, directory: str) -> Iterable[str]:
         return (entry.path.removeprefix(_GS) for entry in tffs.scandir(_GS + directory))

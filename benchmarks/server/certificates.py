@@ -1,4 +1,4 @@
-"""A throw-away certificate authority for the link's TLS variant."""
+"""A throw-away certificate authority for the server."""
 
 import datetime
 import ipaddress

@@ -1,1 +1,0 @@
-"""The servers that the benchmark puts between a client and its data."""

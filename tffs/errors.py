@@ -230,13 +230,22 @@ class PluginError(InternalError):
 
 
 class UnavailableError(OpError, ConnectionError):
-    """The same call may succeed later. A driver raises it to have the core retry."""
+    """The same call may succeed later. A driver raises it to have the core retry.
+
+    Attributes:
+        overloaded: the store has too much to do, so the core sends fewer requests at once to this bucket.
+        retry_after: the seconds that the store asked to wait.
+    """
 
     error_code = UNAVAILABLE
+    overloaded = False
+    retry_after: float | None = None
 
 
 class ThrottledError(UnavailableError):
     """The store asked for a slower pace, and did not apply the request."""
+
+    overloaded = True
 
 
 class UnreachableError(UnavailableError):

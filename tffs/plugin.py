@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import IO, Any, ClassVar, Protocol, TypeVar
@@ -22,6 +23,7 @@ __all__ = [
     "SignOptions",
     "Stat",
     "Task",
+    "Transfer",
     "Upload",
 ]
 
@@ -59,11 +61,17 @@ class Stat:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ReadOptions:
-    """Bytes [start, stop) of `version`, or of the current version for None. Both ends may pass the end of the file."""
+    """Bytes [start, stop) of `version`, or of the current version for None. Both ends may pass the end of the file.
+
+    Attributes:
+        into: for an `interruptible` driver, a buffer of the range's size that it may receive the body into. The body
+            then yields slices of this buffer, in order. The driver leaves it alone once the body has ended.
+    """
 
     start: int
     stop: int
     version: str | None = None
+    into: memoryview | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -78,7 +86,7 @@ class Download:
     """
 
     stat: Stat
-    body: Iterable[bytes]
+    body: Iterable[bytes | memoryview]
     close: Callable[[], object] | None = None
     abridged: bool = False
 
@@ -159,6 +167,16 @@ class Task(Protocol[_T_co]):
         """Wait for the result, or raise what the work raised. Work that no thread is free for runs here."""
 
 
+class Transfer(Protocol):
+    """A request that a thread is blocked in. The core calls these methods from other threads, at any moment."""
+
+    def moved(self) -> int:
+        """How many bytes of the reply's body have arrived; for a request that has a body, how many were sent."""
+
+    def interrupt(self) -> None:
+        """Make the blocked call raise CancelledError at once. Do nothing if it has ended."""
+
+
 class Context(Protocol):
     """What the core lends a driver."""
 
@@ -175,6 +193,13 @@ class Context(Protocol):
 
     def submit(self, call: Callable[[], _T]) -> Task[_T]:
         """Run `call` on the shared pool."""
+
+    def watch(self, transfer: Transfer) -> AbstractContextManager[None]:
+        """Let the core follow and interrupt `transfer` while the block runs; see `Driver.interruptible`.
+
+        Raises:
+            CancelledError: nobody wants the result any more.
+        """
 
     def import_module(self, name: str) -> ModuleType:
         """Import a module on first use. A fork waits for it, since a child cannot finish another thread's import."""
@@ -201,6 +226,8 @@ class Driver:
         supports_if_version: commits and deletes enforce `if_version`.
         supports_metadata: content type, content encoding and metadata are stored, and come back in stats.
         counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
+        interruptible: the driver waits for the network only inside `Context.watch`. The core can then drop a request
+            at once, and tell a slow body from a late reply. Otherwise it lets a dropped call end in the background.
         aliases: schemes that are spellings of one store, the usual one first.
     """
 
@@ -211,6 +238,7 @@ class Driver:
     supports_if_version: bool = False
     supports_metadata: bool = False
     counts_requests: bool = False
+    interruptible: bool = False
     aliases: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, context: Context) -> None:

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import tffs.errors as errors
 from tffs._base import uri
+from tffs._base.cancellation import Watch
 from tffs._base.pool import Task
 from tffs._base.registry import implements, name_of
 from tffs._base.settings import STORE_NAMES, StoreSettings, resolve
 from tffs._base.setup import setup_lock
 from tffs._store.retry import Backoff
 from tffs.errors import FileChangedError, NotFoundError, OpError, PluginError, UnimplementedError
-from tffs.plugin import Download, Driver, ListOptions, ReadOptions, Stat
+from tffs.plugin import Download, Driver, ListOptions, ReadOptions, Stat, Transfer
 
 if TYPE_CHECKING:
     from tffs._base.process import Process
@@ -71,6 +72,9 @@ class _Context:
 
     def submit(self, call: Callable[[], _T]) -> Task[_T]:
         return self._store.process.pool.submit(call)
+
+    def watch(self, transfer: Transfer) -> Watch:
+        return Watch(transfer)
 
     def import_module(self, name: str) -> ModuleType:
         with setup_lock:

@@ -1,0 +1,102 @@
+"""Stopping work that nobody wants any more: its requests, its pauses and its waits."""
+
+from __future__ import annotations
+
+import queue
+import time
+from contextlib import suppress
+from contextvars import ContextVar
+
+from tffs.errors import CancelledError
+from tffs.plugin import Transfer
+
+
+class Scope:
+    """A piece of work that any thread can stop. It passes the stop on to the one thing that it is blocked in.
+
+    A scope is a `Transfer` itself, so an inner scope is watched like a request.
+
+    Attributes:
+        shared: other calls may be waiting for this work, so it must not wait for them.
+    """
+
+    __slots__ = ("_moved", "_transfer", "cancelled", "shared")
+
+    def __init__(self, *, shared: bool = False) -> None:
+        self.cancelled = False
+        self.shared = shared
+        self._transfer: Transfer | None = None
+        self._moved = 0
+
+    def interrupt(self) -> None:
+        self.cancelled = True
+        if (transfer := self._transfer) is not None:
+            transfer.interrupt()
+
+    def moved(self) -> int:
+        transfer = self._transfer
+        return self._moved if transfer is None else transfer.moved()
+
+
+current: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+class Watch:
+    """A `with` block in which stopping the current scope interrupts `transfer`."""
+
+    __slots__ = ("_outer", "_scope", "_transfer")
+
+    def __init__(self, transfer: Transfer) -> None:
+        self._transfer = transfer
+        self._scope = current.get()
+
+    def __enter__(self) -> None:
+        if (scope := self._scope) is not None:
+            self._outer, scope._transfer = scope._transfer, self._transfer
+            if scope.cancelled:
+                scope._transfer = self._outer
+                raise cancelled_error()
+
+    def __exit__(self, *error: object) -> None:
+        if (scope := self._scope) is not None:
+            scope._moved, scope._transfer = self._transfer.moved(), self._outer
+
+
+def cancelled_error() -> CancelledError:
+    return CancelledError("the call was cancelled")
+
+
+def check_cancelled() -> None:
+    if (scope := current.get()) is not None and scope.cancelled:
+        raise cancelled_error()
+
+
+def in_shared_work() -> bool:
+    """True in a call that a finalizer or a signal handler makes in the middle of work that others may wait for."""
+    return (scope := current.get()) is not None and scope.shared
+
+
+class Bell:
+    """A wait that another thread can cut short."""
+
+    def __init__(self) -> None:
+        self._rings: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def interrupt(self) -> None:
+        self._rings.put(None)
+
+    def moved(self) -> int:
+        return 0
+
+    def wait(self, seconds: float) -> None:
+        """Return when the bell is rung or the time is up. Raise CancelledError if the current scope is stopped."""
+        with Watch(self), suppress(queue.Empty):
+            self._rings.get(timeout=seconds)
+        check_cancelled()
+
+
+def sleep(seconds: float) -> None:
+    if current.get() is None:
+        time.sleep(seconds)
+    else:
+        Bell().wait(seconds)

@@ -1,6 +1,7 @@
 """Fixtures for every test, and the isolation that they all run in."""
 
 import contextlib
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -115,6 +116,15 @@ def tls(server, tmp_path_factory):
     """`server` over HTTPS. Nothing trusts its authority until the test says so."""
     with TlsFront(server.proxy, tmp_path_factory.mktemp("tls")) as front:
         yield front
+
+
+@pytest.fixture(params=["curl", "http.client"])
+def transport(request, monkeypatch):
+    """Run the test on each transport of the GCS driver."""
+    if request.param == "curl" and sys.platform != "linux":
+        pytest.skip("libcurl is used only on Linux")
+    monkeypatch.setenv("TFFS_TRANSPORT", request.param)
+    return request.param
 
 
 @pytest.fixture

@@ -296,6 +296,13 @@ class Driver:
         """Remove one empty real directory, as `os.rmdir` does. Required of a writable store with `directories`."""
         raise UnimplementedError("this store cannot remove directories")
 
+    def describe(self) -> Mapping[str, str]:
+        """How the store is reached, for people to read: a few named facts, without a request and without secrets.
+
+        `tffs plugins` shows the one named `transport`.
+        """
+        return {}
+
     def check_name(self, path: str) -> None:
         """Raise InvalidArgumentError, without a request, if no file can have this path. Called before a write."""
 

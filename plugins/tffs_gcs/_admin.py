@@ -59,4 +59,4 @@ def make_bucket(client: Client, bucket: str, project: str | None, location: str 
     if response.status == 404:
         raise NotFoundError(f"there is no project {project!r}. Check the name")
     if not 200 <= response.status < 300:
-        raise error_for(response.status, body)
+        raise error_for(response.status, body, None, response.headers)

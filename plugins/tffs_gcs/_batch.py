@@ -29,7 +29,7 @@ def delete(client: Client, targets: Sequence[str]) -> list[OpError | None]:
     if response.status == 404:
         raise error_for(501, b"this server takes no batches")  # and it must not pass for "already deleted"
     if response.status != 200:
-        raise error_for(response.status, reply)
+        raise error_for(response.status, reply, None, response.headers)
     outcomes: list[OpError | None] = [UnavailableError("the batch's reply left this delete out") for _ in targets]
     message = email.message_from_bytes(f"Content-Type: {response.headers.get('content-type')}\r\n\r\n".encode() + reply)
     for part in message.walk():

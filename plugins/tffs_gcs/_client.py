@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import email.utils
 import json
 import os
 import re
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from tffs import errors
 from tffs.errors import InvalidArgumentError, OpError, UnavailableError
 from tffs.plugin import Context, CreateOptions
-from tffs_gcs._transport import Body, Origin, Response
+from tffs_gcs._objects import escape
+from tffs_gcs._transport import Body, Response, Route, Window, choose
 
 if TYPE_CHECKING:
     from tffs_gcs._credentials import Identity
@@ -24,7 +27,13 @@ _ZONAL = ("zonal bucket", "rapid bucket", "rapid storage", "appendable object") 
 
 class Client:
     def __init__(
-        self, context: Context, endpoint: str | None, credentials: object, anonymous: bool, user_project: str | None
+        self,
+        context: Context,
+        endpoint: str | None,
+        credentials: object,
+        anonymous: bool,
+        user_project: str | None,
+        transport: str | None,
     ) -> None:
         emulator = os.environ.get("STORAGE_EMULATOR_HOST", "").strip()
         emulated = endpoint is None and emulator not in ("", "default")
@@ -35,18 +44,19 @@ class Client:
             self.endpoint = _endpoint(endpoint or f"storage.{universe}", "the `endpoint` setting", "https")
         self.context = context
         self.user_project = user_project
-        self._origin = Origin(self.endpoint, context.timeout)
+        self.transport = choose(transport)
+        self.origin = self.transport.origin(Route(self.endpoint), context.timeout, context)
         self._base = urlsplit(self.endpoint).path
         self.identity: Identity | None = None
         if credentials is not None or not (anonymous or emulated):
             from tffs_gcs._credentials import Identity
 
-            self.identity = Identity(credentials, universe, context.timeout)
+            self.identity = Identity(credentials, universe, context.timeout, self.transport.origin)
 
     def target(self, url: str, query: Mapping[str, str]) -> str:
         if self.user_project is not None:
             query = {**query, "userProject": self.user_project}
-        pairs = "&".join([f"{name}={quote(value, safe='')}" for name, value in query.items()])
+        pairs = "&".join([f"{name}={escape(value)}" for name, value in query.items()])
         return f"{self._base}{url}?{pairs}" if pairs else self._base + url
 
     def send(
@@ -57,6 +67,7 @@ class Client:
         body: Body | None = None,
         *,
         slow: bool = False,
+        window: Window | None = None,
     ) -> Response:
         """Send a request, again after a 401 if the credentials can be renewed. `slow` is for work inside the server."""
         renewed = False
@@ -64,8 +75,8 @@ class Client:
             sent = {"User-Agent": "tffs", **(headers or {})}
             if self.identity is not None:
                 self.identity.apply(sent)
-            self.context.count_request()
-            response = self._origin.request(method, target, sent, body, 4 * self.context.timeout if slow else None)
+            timeout = 4 * self.context.timeout if slow else None
+            response = self.origin.request(method, target, sent, body, timeout, window)
             if response.status != 401:
                 return response
             refusal = _message(response.read())
@@ -97,7 +108,7 @@ class Client:
 def document_of(response: Response, options: CreateOptions | None = None) -> dict[str, Any]:
     body = response.read()
     if not 200 <= response.status < 300:
-        raise error_for(response.status, body, options)
+        raise error_for(response.status, body, options, response.headers)
     try:
         document = json.loads(body)
     except ValueError:
@@ -107,7 +118,9 @@ def document_of(response: Response, options: CreateOptions | None = None) -> dic
     return document
 
 
-def error_for(status: int, body: bytes, options: CreateOptions | None = None) -> OpError:
+def error_for(
+    status: int, body: bytes, options: CreateOptions | None = None, headers: Mapping[str, str] | None = None
+) -> OpError:
     """What a status means. `options` are those of the write that got it."""
     said = _message(body)
     message, lower = f"GCS answered {status}: {said}", said.lower()
@@ -117,10 +130,12 @@ def error_for(status: int, body: bytes, options: CreateOptions | None = None) ->
         return errors.AlreadyExistsError("it exists already. Choose another name, or overwrite it")
     if status == 412:
         return errors.FileChangedError("another writer has changed or deleted it, so nothing was done; read it again")
-    if status == 429:
-        return errors.ThrottledError(f"{message}. One name takes about one write a second")
-    if status == 408 or (status >= 500 and status != 501):
-        return UnavailableError(message)
+    if status in (408, 429) or (status >= 500 and status != 501):
+        throttled = f"{message}. One name takes about one write a second"
+        error = errors.ThrottledError(throttled) if status == 429 else UnavailableError(message)
+        error.overloaded = status in (429, 503)
+        error.retry_after = _seconds(headers["retry-after"]) if headers and "retry-after" in headers else None
+        return error
     if "requester pays" in lower:
         return errors.PermissionDeniedError(f"{message}. Name the project to bill in the `user_project` setting")
     if status == 401:
@@ -141,6 +156,17 @@ def error_for(status: int, body: bytes, options: CreateOptions | None = None) ->
         501: errors.UnimplementedError,
     }
     return kinds.get(status, errors.UnknownError)(message)
+
+
+def _seconds(retry_after: str) -> float | None:
+    """Of a Retry-After header, which holds a number or a date."""
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", retry_after):
+        return float(retry_after)
+    try:
+        date = email.utils.parsedate_tz(retry_after)
+        return None if date is None else max(0.0, email.utils.mktime_tz(date) - time.time())
+    except (OverflowError, ValueError):
+        return None
 
 
 def _message(body: bytes) -> str:

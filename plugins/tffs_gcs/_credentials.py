@@ -38,7 +38,7 @@ from tffs.errors import (
     UnreachableError,
 )
 from tffs_gcs._client import one_line
-from tffs_gcs._transport import Origin
+from tffs_gcs._transport import Origin, Route
 
 log = logging.getLogger("tffs")
 
@@ -67,8 +67,9 @@ class _Headers(dict[str, str]):
 class AuthRequest(google.auth.transport.Request):
     """google-auth's requests, over the driver's own transport, so that proxies and CA bundles apply to them too."""
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, origin: type[Origin]) -> None:
         self._timeout = timeout
+        self._origin = origin
 
     def __call__(
         self,
@@ -84,7 +85,7 @@ class AuthRequest(google.auth.transport.Request):
         # The metadata server is on the machine's own link, where no proxy can reach it.
         direct = any(name.lower() == "metadata-flavor" for name in headers or {})
         try:
-            origin = Origin(url, min(timeout or self._timeout, self._timeout), direct=direct)
+            origin = self._origin(Route(url, direct=direct), min(timeout or self._timeout, self._timeout))
             response = origin.request(method, target, headers or {}, None if data is None else [data])
             return _Reply(response.status, _Headers(response.headers), response.read())
         except OpError as error:
@@ -94,8 +95,8 @@ class AuthRequest(google.auth.transport.Request):
 class Identity:
     """Gives each request its headers. One thread finds or refreshes the credentials while the others wait."""
 
-    def __init__(self, given: Any, universe: str, timeout: float) -> None:
-        self.request = AuthRequest(timeout)
+    def __init__(self, given: Any, universe: str, timeout: float, origin: type[Origin]) -> None:
+        self.request = AuthRequest(timeout, origin)
         self._universe = universe
         self._lock = threading.Lock()
         self._failure: tuple[type[OpError], str] | None = None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,7 +34,7 @@ from tffs.plugin import (
 from tffs_gcs import _admin, _batch, _objects
 from tffs_gcs._client import Client, error_for
 from tffs_gcs._listing import Lister
-from tffs_gcs._transport import Response
+from tffs_gcs._transport import Response, Window
 from tffs_gcs._upload import MultipartUpload, ResumableUpload, retry_commit
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
@@ -47,11 +49,12 @@ class GcsDriver(Driver):
         credentials: a google.auth object, or a key as a file's path or a dict. By default, Google's default chain.
         anonymous: send no credentials, and look for none.
         user_project: the project to bill, for requester-pays buckets.
+        transport: "curl", "http.client", or "auto" for the first if it loads. By default, TFFS_TRANSPORT.
     """
 
     api_version = 1
     aliases = ("gs", "gcs")
-    remote = counts_requests = True
+    remote = counts_requests = interruptible = True
     supports_if_absent = supports_if_version = supports_metadata = True
 
     def __init__(
@@ -62,6 +65,7 @@ class GcsDriver(Driver):
         credentials: object = None,
         anonymous: bool = False,
         user_project: str | None = None,
+        transport: str | None = None,
     ) -> None:
         super().__init__(context)
         for name, value in ("endpoint", endpoint), ("user_project", user_project):
@@ -69,9 +73,18 @@ class GcsDriver(Driver):
                 raise InvalidArgumentError(f"the setting {name} is {value!r}; it must be a str that is not empty")
         if not isinstance(anonymous, bool) or (anonymous and credentials is not None):
             raise InvalidArgumentError("the setting anonymous must be True or False, and False beside credentials")
-        self._client = Client(context, endpoint, credentials, anonymous, user_project)
+        self._client = Client(context, endpoint, credentials, anonymous, user_project, transport)
         self._lister = Lister(self._client)
         self._cannot_move: set[str] = set()  # buckets
+
+    def describe(self) -> Mapping[str, str]:
+        client, route = self._client, self._client.origin.route
+        facts = {"transport": client.transport.words, "endpoint": client.endpoint}
+        if route.proxy is not None:
+            facts["proxy"] = f"{route.proxy[0]}:{route.proxy[1]}"
+        if route.trust is not None:
+            facts["CA bundle"] = str(route.trust)
+        return facts
 
     def check_name(self, path: str) -> None:
         _objects.split_object(path)
@@ -86,11 +99,17 @@ class GcsDriver(Driver):
             raise FileChangedError("it was replaced or deleted while it was being read; open it again") from None
 
     def read(self, path: str, options: ReadOptions) -> Download:
+        start, stop, longest = options.start, options.stop, self._client.origin.longest_window
+        if longest is not None and stop - start > longest and options.into is None:
+            first = self.read(path, replace(options, stop=start + longest))
+            body = self._in_turn(first, start, min(stop, first.stat.size), longest)
+            return replace(first, body=body, close=body.close)
         pin = {} if options.version is None else {"generation": options.version}
         target = self._client.target(f"/download{_existing_url(path)}", {"alt": "media", **pin})
+        window = Window(start, stop, options.into, bool(pin)) if start < stop else Window(start, start + 1)
         # Unless gzip is accepted, GCS decodes a gzip-encoded object and ignores the range.
-        headers = {"Range": f"bytes={options.start}-{max(options.start, options.stop - 1)}", "Accept-Encoding": "gzip"}
-        response = self._client.send("GET", target, headers)
+        headers = {"Range": f"bytes={start}-{window.stop - 1}", "Accept-Encoding": "gzip"}
+        response = self._client.send("GET", target, headers, window=window)
         if response.status in (200, 206):
             try:
                 return _download(path, response, options)
@@ -98,7 +117,7 @@ class GcsDriver(Driver):
                 response.close()
                 raise
         if response.status != 416:
-            raise error_for(response.status, response.read())
+            raise error_for(response.status, response.read(), None, response.headers)
         if "content-range" in response.headers:
             response.read()
         response.close()  # fake-gcs-server, which leaves that header out, hangs up without saying so
@@ -127,7 +146,7 @@ class GcsDriver(Driver):
         response = self._client.send("DELETE", self._delete_target(path, options.if_version))
         body = response.read()
         if not 200 <= response.status < 300 and not (folder and response.status == 404):
-            raise error_for(response.status, body)
+            raise error_for(response.status, body, None, response.headers)
         if folder:
             self._lister.delete_folder(bucket, name)
 
@@ -189,6 +208,22 @@ class GcsDriver(Driver):
             raise InvalidArgumentError("give the bucket alone, as in gs://bucket")
         _admin.make_bucket(self._client, bucket, options.project, options.location)
 
+    def _in_turn(self, first: Download, start: int, stop: int, step: int) -> Generator[bytes | memoryview, None, None]:
+        """A range that is too long to hold, as one request after another for the same version."""
+        part, stat = first, first.stat
+        while True:
+            began = start
+            for piece in part.body:
+                start += len(piece)
+                yield piece
+            if start >= stop or start == began:
+                return
+            options = ReadOptions(start=start, stop=min(start + step, stop), version=stat.version)
+            with suppress(NotFoundError):
+                if (part := self.read(stat.path, options)).stat.version == stat.version:
+                    continue
+            raise FileChangedError("it was replaced or deleted while it was being read; open it again")
+
     def _stat(self, path: str, query: dict[str, str]) -> Stat:
         return _objects.stat_of(_objects.split(path)[0], self._client.call("GET", _existing_url(path), query))
 
@@ -210,10 +245,12 @@ def _download(path: str, response: Response, options: ReadOptions) -> Download:
             span = _CONTENT_RANGE.fullmatch(headers["content-range"])
             if span is None or int(span[1]) != options.start:
                 raise ValueError
-            size, body = int(span[3]), response.pieces()
+            size, length = int(span[3]), int(span[2]) + 1 - options.start
+            if int(headers.get("content-length", length)) != length or options.start + length > size:
+                raise ValueError
         else:
             size = int(headers.get("x-goog-stored-content-length") or headers["content-length"])
-            body = _sliced(response.pieces(), options.start, options.stop)
+            length = max(0, min(options.stop, size) - options.start)
         version = str(int(headers["x-goog-generation"]))
     except (KeyError, ValueError):
         raise UnavailableError("the server's reply to a read lacks the size, the range or the generation") from None
@@ -226,16 +263,23 @@ def _download(path: str, response: Response, options: ReadOptions) -> Download:
         crc32c=_objects.decode_crc(crc[1]) if crc else None,
         content_encoding=None if encoding == "identity" else encoding,
     )
-    if options.stop <= options.start:
-        body = _sliced(body, 0, 0)
+    body = _exactly(response.pieces(), length) if options.start < options.stop else _nothing(response.pieces())
     return Download(stat=stat, body=body, close=response.close, abridged=True)
 
 
-def _sliced(pieces: Iterator[bytes], start: int, stop: int) -> Iterator[bytes]:
-    """A range of a reply that ignored the range."""
+def _exactly(pieces: Iterator[bytes | memoryview], length: int) -> Iterator[bytes | memoryview]:
+    """Without a Content-Length, HTTP itself does not notice a body that is too short or too long."""
     for piece in pieces:
-        if start < len(piece) and start < stop:
-            yield piece[max(start, 0) : stop]
-        start, stop = start - len(piece), stop - len(piece)
-        if stop <= 0:
-            return
+        length -= len(piece)
+        if length >= 0:
+            yield piece
+        del piece  # an error's traceback would keep it
+    if length:
+        raise UnavailableError(f"the server's reply is {'shorter' if length > 0 else 'longer'} than it announced")
+
+
+def _nothing(pieces: Iterator[bytes | memoryview]) -> Iterator[bytes]:
+    """An empty range is asked for as one byte. Reading it frees the connection."""
+    for _ in pieces:
+        pass
+    yield from ()

@@ -19,6 +19,7 @@ FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncod
 DEFAULT_TYPE = "application/octet-stream"
 
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.:-]*", re.ASCII)
+_PLAIN = re.compile(r"[\w./~-]*", re.ASCII)
 
 
 def split(path: str) -> tuple[str, str]:
@@ -48,13 +49,18 @@ def split_object(path: str) -> tuple[str, str]:
     return bucket, name
 
 
+def escape(text: str) -> str:
+    """For a URL. Most names need only their slashes replaced, which is several times as fast as `quote`."""
+    return text.replace("/", "%2F") if _PLAIN.fullmatch(text) else quote(text, safe="")
+
+
 def bucket_url(bucket: str) -> str:
     return f"/storage/v1/b/{bucket}"
 
 
 def object_url(path: str) -> str:
     bucket, name = split_object(path)
-    return f"/storage/v1/b/{bucket}/o/{quote(name, safe='')}"
+    return f"/storage/v1/b/{bucket}/o/{escape(name)}"
 
 
 def encode_crc(crc: int) -> str:

@@ -63,7 +63,7 @@ class MultipartUpload(_Upload):
         self._held += data
 
     def commit(self) -> Stat:
-        resource = {**self._resource, "crc32c": _objects.encode_crc(google_crc32c.value(self._held))}
+        resource = {**self._resource, "crc32c": _objects.encode_crc(_extend(0, self._held))}
         boundary = os.urandom(16).hex()
         head = (
             f"--{boundary}\r\nContent-Type: application/json; charset=UTF-8\r\n\r\n{json.dumps(resource)}\r\n"
@@ -93,7 +93,7 @@ class ResumableUpload(_Upload):
         self._crc = 0
 
     def write(self, data: bytes) -> None:
-        self._crc = google_crc32c.extend(self._crc, data)
+        self._crc = _extend(self._crc, data)
         self._held += data
         if len(data) % _GRANULE == 0:  # anything else is the end, which goes with the commit
             self._flush(final=False)
@@ -125,7 +125,7 @@ class ResumableUpload(_Upload):
         response = self._post("resumable", "application/json", [json.dumps(self._resource).encode()])
         body = response.read()
         if response.status not in (200, 201):
-            raise error_for(response.status, body, self._options)
+            raise error_for(response.status, body, self._options, response.headers)
         location = urlsplit(response.headers.get("location", ""))
         if not location.path:
             raise UnavailableError("the server began an upload without saying where it goes")
@@ -144,7 +144,7 @@ class ResumableUpload(_Upload):
             response.read()
             raise AbortedError("the upload session has expired, and takes no more bytes. Write the file again")
         if response.status >= 400:
-            raise error_for(response.status, self._without_secret(response.read()), self._options)
+            raise error_for(response.status, self._without_secret(response.read()), self._options, response.headers)
         if response.status != 308:
             resource = document_of(response, self._options)
             if not final:
@@ -185,6 +185,14 @@ def retry_commit(context: Context, call: Callable[[], _T]) -> _T:
         if lost:  # the core then looks whether it has landed
             raise OutcomeUnknownError(lost[-1].message) from error
         raise
+
+
+def _extend(crc: int, data: bytes) -> int:
+    """In slices too short for google_crc32c to give up the GIL: winning it back can take longer than the sum does."""
+    view = memoryview(data)
+    for start in range(0, len(view), 2 * _GRANULE):
+        crc = google_crc32c.extend(crc, view[start : start + 2 * _GRANULE])
+    return crc
 
 
 def _one_line(content_type: str) -> str:

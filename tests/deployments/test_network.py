@@ -18,7 +18,7 @@ def round_trip(fs, server):
 
 
 @pytest.fixture(autouse=True)
-def _small():
+def _small(transport):
     tffs.configure(chunk_size=256 << 10, retry_deadline=0)
 
 
@@ -171,7 +171,7 @@ def test_refusal_sent_before_the_end_of_a_large_body_is_reported():
 
 
 def test_idle_connection_that_the_server_closed_costs_no_retry(server, tls, monkeypatch):
-    monkeypatch.setattr("tffs_gcs._transport._TRUSTED_IDLE_SECONDS", 0)
+    monkeypatch.setattr("tffs_gcs._transport.stdlib._TRUSTED_IDLE_SECONDS", 0)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", tls.ca_file)
     fs = tffs.filesystem("gs", endpoint=tls.endpoint)
     fs.write_bytes(server.url("a"), b"")

@@ -5,11 +5,12 @@ import itertools
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
 from unittest import mock
 
 import tffs
 from tests.support.faults import Stall
+from tffs_gcs._transport.origin import Origin
+from tffs_gcs._transport.transfer import Transfer, watchdog
 
 CHUNK = 256 << 10
 BLOCK = 1 << 10  # so a first request, and a range of a parallel read, is 8 KiB
@@ -41,24 +42,27 @@ def contents(server):
 def stalling(server, nth):
     """Stall the nth request. It alone gets a short timeout, so that a busy machine cannot time out another."""
     stall = server.faults.add(Stall(100), where=lambda record: "x-stall" in record.headers)
-    numbers, marked = itertools.count(1), set()
-    endheaders, getresponse = HTTPConnection.endheaders, HTTPConnection.getresponse
+    numbers, request, transfers = itertools.count(1), Origin.request, threading.local()
 
-    def mark(connection, *args, **options):
+    def remember(timeout):
+        transfer = Transfer(timeout)
+        if getattr(transfers, "marked", False):
+            transfers.marked = False
+            threading.Thread(target=hurry, args=(transfer,), daemon=True).start()
+        return transfer
+
+    def hurry(transfer):
+        stall.wait()
+        transfer.timeout = 0.01
+        with contextlib.suppress(RuntimeError):
+            watchdog._alarm.release()
+
+    def mark(origin, method, target, headers, *args):
         if next(numbers) == nth:
-            marked.add(connection)
-            connection.putheader("X-Stall", "1")
-        endheaders(connection, *args, **options)
+            transfers.marked, headers = True, {**headers, "X-Stall": "1"}
+        return request(origin, method, target, headers, *args)
 
-    def await_reply(connection):
-        if connection in marked:
-            marked.remove(connection)
-            stall.wait()
-            assert connection.sock.gettimeout() is not None
-            connection.sock.settimeout(0.01)
-        return getresponse(connection)
-
-    with mock.patch.multiple(HTTPConnection, endheaders=mark, getresponse=await_reply):
+    with mock.patch.object(Origin, "request", mark), mock.patch("tffs_gcs._transport.origin.Transfer", remember):
         yield stall
 
 

@@ -22,6 +22,14 @@ TRANSIENT = {
 every_operation = pytest.mark.parametrize("operation", WRITES + READS, ids=lambda operation: operation.name)
 
 
+@pytest.fixture(autouse=True, params=["plain", "tls"])
+def _link(request, transport, monkeypatch):
+    if request.param == "tls":
+        front = request.getfixturevalue("tls")
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", front.endpoint)
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", front.ca_file)
+
+
 class Trial:
     """Runs one operation again and again, each time in a new process's state and on the same bucket content."""
 

@@ -75,6 +75,10 @@ def test_wheel_then_plugins_then_git_url(tmp_path, server, subtests):
     with subtests.test("the wheel, with only what it depends on"):
         assert wheel.name in clean.run(clean.python, "-c", MAIN_JOB, server.url("wheel"))
         assert server.get("wheel") == b"installed"
+    if sys.platform == "linux":
+        with subtests.test("the fast transport"):
+            clean.variables.pop("TFFS_TRANSPORT", None)
+            assert "from pycurl's wheel), the default" in clean.run(clean.bin / "tffs", "plugins")
 
     example, blobs = copy(CHECKOUT / "examples/sqlite-plugin", tmp_path / "example"), tmp_path / "blobs"
     blobs.mkdir()

@@ -23,7 +23,7 @@ _NAMES = {
 
 def is_scrubbed(name: str) -> bool:
     """Tell whether the variable `name` could carry a credential or change what a test sees."""
-    if name == "TFFS_TEST_ENDPOINT":
+    if name in ("TFFS_TEST_ENDPOINT", "TFFS_TRANSPORT"):  # the second runs the whole suite on one transport
         return False
     return name.startswith(_PREFIXES) or name in _NAMES or name.lower().endswith("_proxy")
 

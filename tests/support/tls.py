@@ -17,13 +17,16 @@ from tests.support.wire import Listener
 REMOTE_HOST = "storage.test"
 
 
-class TlsFront(Listener):
-    """Serves `proxy`, with its log, rules and faults, under a certificate for `hosts`.
+HOSTS = "127.0.0.1", "localhost", REMOTE_HOST
+
+
+class Authority:
+    """A new authority, and a server's `context` with its certificate for `hosts`.
 
     `ca_file` and `ca_dir` hold the authority, for SSL_CERT_FILE and its kin and for SSL_CERT_DIR.
     """
 
-    def __init__(self, proxy: Proxy, directory: Path, hosts=("127.0.0.1", "localhost", REMOTE_HOST)):
+    def __init__(self, directory: Path, hosts=HOSTS):
         ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
         ca_name = _name("tffs test authority")
         usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
@@ -48,9 +51,17 @@ class TlsFront(Listener):
         chain.write_bytes(secret + leaf.public_bytes(pem))
         self.ca_file, self.ca_dir = str(ca_path), str(ca_path.parent)
 
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(chain)
-        super().__init__(proxy.handle, tls=context)
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.context.load_cert_chain(chain)
+
+
+class TlsFront(Listener):
+    """Serves `proxy`, with its log, rules and faults, under an authority of its own."""
+
+    def __init__(self, proxy: Proxy, directory: Path, hosts=HOSTS):
+        authority = Authority(directory, hosts)
+        self.ca_file, self.ca_dir = authority.ca_file, authority.ca_dir
+        super().__init__(proxy.handle, tls=authority.context)
 
 
 def _name(common_name: str) -> x509.Name:

@@ -12,12 +12,12 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from tffs import _api
+from tffs import _api, _mounts
 from tffs._base import registry
 from tffs._cli import output
 from tffs._cli.operands import locate
 from tffs._cli.reading import Json
-from tffs.errors import PluginError
+from tffs.errors import OpError, PluginError
 from tffs.plugin import BucketOptions
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -49,23 +49,38 @@ def sign(
 
 
 def plugins(json: Json = False) -> None:
-    """List each scheme, its distribution and whether it loads."""
+    """List each scheme, its distribution, whether it loads, and its transport if it has a choice."""
     rows = []
     for scheme, entries in sorted(registry.claims().items()):
+        problem = transport = None
         try:
-            registry.find(scheme)
-            problem = None
+            driver = registry.find(scheme)
+            if driver is not None and registry.implements(driver, "describe"):
+                store = _mounts.default(scheme).store
+                transport = store.once(None, store.driver.describe).get("transport")
         except PluginError as error:
             problem = str(error)
+        except OpError as error:  # it loads, but a variable is wrong
+            transport = f"unknown, since {error}"
         owners = ", ".join(f"{each.dist.name} {each.dist.version}" if each.dist else each.value for each in entries)
-        rows.append((scheme, owners, problem))
+        rows.append((scheme, owners, problem, transport))
     widths = [max((len(row[column] or "") for row in rows), default=0) for column in (0, 1)]
-    for scheme, owners, problem in rows:
+    for scheme, owners, problem, transport in rows:
         if json:
-            output.record({"scheme": scheme, "distribution": owners, "loads": problem is None, "error": problem})
+            output.record(
+                {
+                    "scheme": scheme,
+                    "distribution": owners,
+                    "loads": problem is None,
+                    "error": problem,
+                    "transport": transport,
+                }
+            )
         else:
             fine = "ok (serves the schemes that have no plugin)" if scheme == registry.FALLBACK else "ok"
             output.line(f"{scheme:{widths[0]}}  {owners:{widths[1]}}  {f'broken: {problem}' if problem else fine}")
+            if transport:
+                output.line(f"{'':{widths[0]}}  transport: {transport}")
 
 
 def emulator(

@@ -1,7 +1,8 @@
 """Fails every connection, datagram and name lookup that would leave this machine.
 
 Subprocesses load this file at start-up, so it imports nothing that a test of import costs could notice.
-Sockets opened by C libraries raise no audit event; `scripts/offline` covers those.
+Sockets opened by C libraries raise no audit event; `scripts/offline` covers those. libcurl opens none:
+the GCS driver connects each socket in Python and hands it over.
 """
 
 import sys

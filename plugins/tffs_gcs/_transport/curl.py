@@ -1,0 +1,246 @@
+"""The transport on libcurl. A request is one call, and its reply is whole in memory when that returns."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import cast
+
+from tffs.errors import OpError, ResourceExhaustedError
+from tffs_gcs._transport import libcurl
+from tffs_gcs._transport.origin import LONGEST_DOCUMENT, LONGEST_HEAD, Origin, Request, Response, fields_of
+from tffs_gcs._transport.route import Trust
+from tffs_gcs._transport.transfer import Transfer, watchdog
+
+_SMALL = 64 << 10  # a smaller window might not hold an error's message
+_GUESS = 1 << 20  # up to this size, a window that may be mostly past the end gets memory only as bytes arrive
+_DAY = 86400
+_ANYWHERE = b"127.0.0.1"  # spares libcurl a lookup; it is handed a socket that is connected already
+_OPTIONS: dict[int, int | bytes] = {
+    libcurl.NOSIGNAL: 1,
+    libcurl.HTTP_VERSION: 2,  # 1.1, since HTTP/2 would put all ranges on one connection
+    libcurl.SSLVERSION: 6,  # TLS 1.2 or later
+    libcurl.PATH_AS_IS: 1,
+    libcurl.MAXCONNECTS: 1,
+    libcurl.MAXAGE_CONN: _DAY,
+    libcurl.BUFFERSIZE: 256 << 10,
+    libcurl.SUPPRESS_CONNECT_HEADERS: 1,
+    libcurl.NOPROXY: b"",  # the route has decided, so libcurl reads no variable
+    libcurl.CAINFO: 0,
+    libcurl.CAPATH: b"/dev/null",  # with neither, each connection would parse the system's bundle for nothing
+}
+_HABITS = [b"Accept:", b"Expect:"]  # takes out these headers of libcurl's own
+_OVERFLOWS = libcurl.WRITE_ERROR, libcurl.FILESIZE_EXCEEDED, libcurl.TOO_LARGE
+_STATUS = re.compile(r"HTTP/1\.\d +(\d{3})\b")
+_FIELD = re.compile(r"\n([^:\n]+):([^\r\n]*)")
+_BLANK_LINE = re.compile(r"\n\r?\n")
+
+
+class _Connection(libcurl.Handle):
+    headers: Mapping[str, str] | None = None  # those that are set
+    was_used = False
+
+
+class _Reply:
+    __slots__ = ("data", "failure", "headers", "overflowed", "status")
+
+    def __init__(self, status: int, headers: dict[str, str], data: bytes | memoryview) -> None:
+        self.status, self.headers, self.data = status, headers, data
+        self.failure: OpError | None = None
+        self.overflowed = False
+
+    def pieces(self) -> Iterator[bytes | memoryview]:
+        if self.data:
+            yield self._take()
+        self._end()
+
+    def read(self) -> bytes:
+        if self.failure is not None:
+            self._end()
+        return bytes(self._take())
+
+    def close(self) -> None:
+        self.data, self.failure = b"", None
+
+    def _take(self) -> bytes | memoryview:
+        data, self.data = self.data, b""
+        return data
+
+    def _end(self) -> None:
+        try:
+            if self.failure is not None:
+                raise self.failure
+        finally:
+            self.close()  # the error's traceback leads here
+
+
+class CurlOrigin(Origin):
+    longest_window = 32 << 20
+    _files_are_small = True  # as the last one was; a stream that grows large is copied several times
+
+    def _exchange(self, request: Request, transfer: Transfer) -> Response:
+        reply, window = self._send(request, transfer), request.window
+        if window is not None and reply.status == 200:  # the server ignored the range
+            if reply.overflowed and len(reply.data) < window.stop:
+                reply.close()
+                headers = {name: value for name, value in request.headers.items() if name != "Range"}
+                reply = self._send(request._replace(headers=headers), Transfer(transfer.timeout), window.start)
+                if reply.status == 206:
+                    reply.close()
+                    raise self.route.broken("the server sent a range that was not asked for")
+            elif window.start or len(reply.data) > window.stop:
+                reply.data = bytes(reply.data[window.start : window.stop])
+            if len(reply.data) == window.stop - window.start:
+                reply.failure, reply.overflowed = None, False
+        if reply.status < 300 and (reply.overflowed or (window and len(reply.data) > window.stop - window.start)):
+            reply.data, reply.failure = b"", self.route.oversized("body")
+        return reply
+
+    def _send(self, request: Request, transfer: Transfer, skip: int | None = None) -> _Reply:
+        with self.watch(transfer):
+            self.count()
+            while True:
+                began, idle = time.monotonic(), self.take()
+                connection = self._open(transfer) if idle is None else cast(_Connection, idle[0])
+                reusable = False
+                try:
+                    code, data = self._perform(connection, request, transfer, skip)
+                    if idle and code and not transfer.cancelled and not connection.number(libcurl.REQUEST_SIZE):
+                        continue  # the server had closed it, and nothing was sent
+                    reply = self._reply(connection, code, data, transfer, began)
+                    del data
+                    if not isinstance(reply, _Reply):
+                        break
+                    reusable = not (code or transfer.cancelled or transfer.stalled) and connection.is_connected()
+                    return reply
+                finally:
+                    if reusable:
+                        connection.was_used = True
+                        self.take_back(connection)
+                    else:
+                        connection.close()
+            try:
+                raise reply
+            finally:
+                del reply, request
+
+    def _open(self, transfer: Transfer) -> _Connection:
+        route, authorities = self.route, None
+        if route.trust is not None:
+            with self._tls_lock:
+                authorities = _authorities(route.trust, os.getpid())
+        connection = _Connection(self.connect(transfer), authorities, LONGEST_HEAD)
+        for option, value in _OPTIONS.items():
+            connection.set(option, value)
+        connection.set(libcurl.PROXY, b"" if route.proxy is None else b"http://" + _ANYWHERE)
+        if route.proxy is None:
+            connection.set_list(libcurl.CONNECT_TO, [b"::" + _ANYWHERE + b":"])
+        elif route.secure:
+            connection.set_list(libcurl.PROXYHEADER, _lines(route.proxy_headers))
+        return connection
+
+    def _perform(
+        self, connection: _Connection, request: Request, transfer: Transfer, skip: int | None
+    ) -> tuple[int, bytes | memoryview]:
+        method, target, headers, body, window = request
+        connection.set(libcurl.URL, (self.route.name + target).encode())
+        connection.set(libcurl.CUSTOMREQUEST, method.encode())
+        if headers != connection.headers:
+            connection.set_list(libcurl.HTTPHEADER, _lines(headers) + _HABITS)
+            connection.headers = dict(headers)
+        content = None if body is None else body[0] if len(body) == 1 else b"".join(body)
+        connection.set(libcurl.UPLOAD_BUFFERSIZE, 512 << 10 if content and len(content) > _GUESS else 16 << 10)
+        connection.send_from(content)
+        size = 0 if window is None else window.stop - window.start
+        guessed = window is not None and _SMALL <= size <= _GUESS and window.into is None and not window.exact
+        memory: bytes | memoryview | None = None
+        if window is None:
+            connection.receive_growing(LONGEST_DOCUMENT)
+        elif skip is None and (size < _SMALL or (guessed and self._files_are_small)):
+            connection.receive_growing(_GUESS)
+        elif window.into is None:
+            memory = connection.receive_fresh(size, skip)
+        else:
+            connection.receive_into(memory := window.into, skip)
+        try:
+            transfer.attach(connection.socket, connection.moved)
+            patience = 0 if watchdog.add(transfer) else math.ceil(min(transfer.timeout, _DAY))
+            connection.set(libcurl.LOW_SPEED_LIMIT, 100 if patience else 0)
+            connection.set(libcurl.LOW_SPEED_TIME, patience)
+            connection.set(libcurl.CONNECTTIMEOUT, patience or _DAY)
+            code = connection.perform()
+        finally:
+            watchdog.discard(transfer)
+            transfer.detach()
+            received, grown = connection.finish()
+        if guessed:
+            self._files_are_small = received <= _GUESS // 4
+        return code, grown if memory is None else memory[:received]
+
+    def _reply(
+        self, connection: _Connection, code: int, data: bytes | memoryview, transfer: Transfer, began: float
+    ) -> _Reply | OpError:
+        transfer.stalled |= code == libcurl.TIMED_OUT
+        head = _final_head(connection.head())
+        if head is None:
+            return self._no_reply(connection, code, transfer, began)
+        reply = _Reply(*head, data)
+        if code in _OVERFLOWS:
+            reply.overflowed = True
+        # A body that ends with its connection looks whole when the socket is shut.
+        elif code or ((transfer.cancelled or transfer.stalled) and "content-length" not in reply.headers):
+            reply.failure = self.failure(transfer, began, _reason(connection, code))
+        return reply
+
+    def _no_reply(self, connection: _Connection, code: int, transfer: Transfer, began: float) -> OpError:
+        if code in _OVERFLOWS:
+            return self.route.oversized("header")
+        if code == libcurl.UNTRUSTED and not (transfer.cancelled or transfer.stalled):
+            result = connection.number(libcurl.VERIFY_RESULT)  # 0 or 1 if the chain is good and the name is not
+            return self.route.untrusted(libcurl.verify_error(result).decode() if result > 1 else "host name mismatch")
+        tunnel = connection.number(libcurl.CONNECT_CODE)
+        if tunnel >= 300:
+            return self.route.no_tunnel(tunnel)
+        if connection.number(libcurl.REQUEST_SIZE) and not (self.route.proxy and self._is_unsent(connection)):
+            return self.failure(transfer, began, _reason(connection, code))
+        if code == libcurl.OUT_OF_MEMORY:
+            return ResourceExhaustedError("libcurl ran out of memory or file descriptors. Raise `ulimit -n`")
+        return self.handshake_failure(transfer, _reason(connection, code))
+
+    def _is_unsent(self, connection: _Connection) -> bool:
+        """Whether all that was sent is the request for a tunnel."""
+        return self.route.secure and not connection.number(libcurl.HANDSHAKE_TIME) and not connection.was_used
+
+
+def _reason(connection: _Connection, code: int) -> str:
+    if code in (0, libcurl.COULDNT_CONNECT):  # the second is libcurl's wish to send the request again
+        return "the server hung up"
+    number = connection.number(libcurl.OS_ERRNO)
+    return os.strerror(number) if number else str(libcurl.strerror(code).decode())
+
+
+def _lines(headers: Mapping[str, str]) -> list[bytes]:
+    return [(f"{name}: {value}" if value else f"{name};").encode("latin-1") for name, value in headers.items()]
+
+
+def _final_head(text: str) -> tuple[int, dict[str, str]] | None:
+    """The status and headers that follow any interim replies, if they arrived whole."""
+    start = 0
+    while (status := _STATUS.match(text, start)) and (end := _BLANK_LINE.search(text, start)):
+        if int(status[1]) >= 200:
+            return int(status[1]), fields_of(_FIELD.findall(text, start, end.start()))
+        start = end.end()
+    return None
+
+
+@lru_cache(4)
+def _authorities(trust: Trust, pid: int) -> libcurl.Authorities:
+    """For each process, since another thread may have held the store's lock at a fork."""
+    try:
+        return libcurl.Authorities(trust.file, trust.folder)
+    except ValueError:
+        raise trust.unusable("it is missing, or holds no certificate") from None

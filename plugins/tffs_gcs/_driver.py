@@ -233,7 +233,8 @@ class GcsDriver(Driver):
 
 def _existing_url(path: str) -> str:
     """A bucket is no object, and asking for it as one would take the right to read the bucket itself."""
-    if not _objects.split(path)[1]:
+    if not path.partition("/")[2]:
+        _objects.split(path)  # a bucket's name that is wrong is the better error
         raise NotFoundError("no such object")
     return _objects.object_url(path)
 

@@ -44,7 +44,7 @@ LOCKS = {
     "changes": lambda: process.current().changes._lock,
     "counters": lambda: process.current().counters._lock,
     "credentials": lambda: gcs_client().identity._lock,
-    "tls": lambda: gcs_client()._origin._tls_lock,
+    "tls": lambda: gcs_client().origin._tls_lock,
 }
 
 

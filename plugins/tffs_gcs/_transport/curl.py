@@ -24,6 +24,7 @@ _OPTIONS: dict[int, int | bytes] = {
     libcurl.NOSIGNAL: 1,
     libcurl.HTTP_VERSION: 2,  # 1.1, since HTTP/2 would put all ranges on one connection
     libcurl.SSLVERSION: 6,  # TLS 1.2 or later
+    libcurl.PROTOCOLS: 3,  # HTTP and HTTPS, whatever URL a credentials file names
     libcurl.PATH_AS_IS: 1,
     libcurl.MAXCONNECTS: 1,
     libcurl.MAXAGE_CONN: _DAY,
@@ -109,13 +110,14 @@ class CurlOrigin(Origin):
                 reusable = False
                 try:
                     code, data = self._perform(connection, request, transfer, skip)
-                    if idle and code and not transfer.cancelled and not connection.number(libcurl.REQUEST_SIZE):
+                    stopped = transfer.cancelled or transfer.stalled
+                    if idle and code and not stopped and not connection.number(libcurl.REQUEST_SIZE):
                         continue  # the server had closed it, and nothing was sent
                     reply = self._reply(connection, code, data, transfer, began)
                     del data
                     if not isinstance(reply, _Reply):
                         break
-                    reusable = not (code or transfer.cancelled or transfer.stalled) and connection.is_connected()
+                    reusable = not (code or stopped) and connection.is_connected()
                     return reply
                 finally:
                     if reusable:

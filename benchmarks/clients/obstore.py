@@ -14,6 +14,7 @@ from obstore.store import GCSStore
 from benchmarks.clients.base import IN_FLIGHT, Client, RangeFile, Use
 
 _RANGES, _RANGE_SIZE = 16, 8 << 20
+_RETRIES = {"max_retries": 100}  # With its usual 10, it gives up when it is throttled.
 
 
 class Obstore(Client):
@@ -72,7 +73,7 @@ class Obstore(Client):
         if bucket not in self._stores:
             # `skip_signature` is not enough: a delete would still ask the metadata server for a token.
             emulated = {"base_url": self.endpoint, "bearer_token": "none", "client_options": {"allow_http": True}}
-            self._stores[bucket] = GCSStore(bucket, **(emulated if self.endpoint else {}))
+            self._stores[bucket] = GCSStore(bucket, retry_config=_RETRIES, **(emulated if self.endpoint else {}))
         return self._stores[bucket], name
 
 

@@ -25,7 +25,7 @@ def draw(rows: list[tuple[Row, dict[str, Figures]]], machine: str, path: Path) -
             times.append("tffs failed" if "failure" in clients.get("tffs", {}) else "no comparison")
             continue
         length = min(share, _LONGEST_BAR)
-        right = max(right, length + 0.15)
+        right = max(right, length + 0.25)
         axes.barh(y, length, height=0.7, color=_SLOWER if share > 1 else _FASTER)
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
         axes.text(length + 0.015, y, f"{share:.2f}", va="center", fontsize=9, color=_INK, bbox=backing)
@@ -33,7 +33,7 @@ def draw(rows: list[tuple[Row, dict[str, Figures]]], machine: str, path: Path) -
     axes.axvline(1, color=_INK, linewidth=1)
     axes.set(xlim=(0, right), ylim=(len(rows) - 0.5, -0.5))
     axes.set_yticks(range(len(rows)), [row.title for row, _ in rows], fontsize=9)
-    axes.set_xlabel("time of tffs ÷ time of the best peer\nblue: tffs is faster; orange: it is slower")
+    axes.set_xlabel("time of tffs ÷ time of the best peer\nblue: tffs is faster; orange: it is slower; bars end at 2")
     beside = axes.secondary_yaxis("right")
     beside.set_ticks(range(len(rows)), times, fontsize=9)
     for side in (axes, beside):

@@ -201,7 +201,8 @@ class User:
             return
         in_use = {self.top + each.name for each in (*self.readers, *self.writers)}  # they send requests unasked
         with self.striking(spared=in_use) as strike:
-            if self.random.random() < 0.3:
+            uploads = step.call in ("write", "create", "append", "replace") or step.arguments[0] is ON_DISK
+            if uploads and self.random.random() < 0.6:
                 fault, excuse = strike(Flip("request"), kind=("upload", "chunk")), errors.DataLossError
             else:
                 fault, excuse = strike(Status(400), nth=self.random.randint(1, 3)), errors.InvalidArgumentError
@@ -267,7 +268,10 @@ class User:
         ending = self.random.choice([each for each in ("close", "abort", "sync") if each not in writer.adapter.lacks])
         self.note(ending, writer.adapter, writer.name)
         if ending == "abort":
-            writer.adapter.abort(writer.file)
+            with contextlib.suppress(KeyError), writer.file:
+                if self.random.random() < 0.5:
+                    raise KeyError
+                writer.adapter.abort(writer.file)
             return
         if ending == "sync":
             writer.file.write(b"synced")

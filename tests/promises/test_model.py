@@ -22,7 +22,7 @@ from tffs import errors
 # It leaves out a step that tffs is known to fail. Delete it along with the fault.
 KNOWN_THREADS_GARBLE_A_SHARED_TEXT_WRITER = True
 
-SEEDS = range(int(os.environ.get("MODEL_SEEDS", 1)))
+SEEDS = range(int(os.environ.get("MODEL_SEEDS", 2)))
 
 # An interrupt can make a writer's owner drop it, and can land in a finalizer, where Python discards it.
 pytestmark = pytest.mark.filterwarnings(

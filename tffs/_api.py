@@ -6,8 +6,9 @@ from types import ModuleType
 from typing import Any
 
 from tffs import _mounts
-from tffs._base import process, registry, uri
+from tffs._base import process, registry
 from tffs._base.uri import PathArg
+from tffs._cache.store import CachedStore
 from tffs._filesystem import FileSystem
 from tffs.errors import OpError
 from tffs.plugin import Driver
@@ -80,22 +81,19 @@ def configure(scheme: str | None = None, **settings: Any) -> None:
 
 def flush_caches(path: PathArg | None = None) -> None:
     """Forget what is cached of a file, of a directory with all under it, or of everything."""
-    shared = process.current()
     if path is None:
-        shared.changes.record_all()
-        shared.stats.clear()
-        shared.blocks.clear()
+        CachedStore.invalidate_all(process.current())
     else:
         at = default._locate(path)
-        at.store.forget(at.path)
-        shared.changes.record_tree(at.store.scheme, uri.as_directory(at.path))
+        at.store.invalidate(at.path)
+        at.store.invalidate_tree(at.prefix)
 
 
 def stats() -> dict[str, int]:
     """This process's counts for remote stores.
 
-    The keys are `requests`, `retries`, `bytes_read`, `bytes_written`, `hits` and `misses` (of the block cache),
-    `stat_hits`, `stat_misses` and `cached_bytes`.
+    The keys are `requests`, `retries`, `hedges`, `hedges_won`, `bytes_read`, `bytes_written`, `hits` and `misses`
+    (of the block cache), `stat_hits`, `stat_misses` and `cached_bytes`.
     """
     shared = process.current()
-    return {**shared.counters.snapshot(), "cached_bytes": shared.blocks.size}
+    return {**shared.counters.snapshot(), "cached_bytes": CachedStore.cached_bytes(shared)}

@@ -20,7 +20,7 @@ from tffs._files.writer import Writer, create_options
 from tffs._mounts import Location, Mount
 from tffs._store import commit
 from tffs._trees import globbing, removal, transfer, walking
-from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
+from tffs.errors import InvalidArgumentError, NotFoundError, OpError
 from tffs.plugin import SignOptions, Stat
 
 if TYPE_CHECKING:
@@ -46,7 +46,8 @@ class FileSystem:
     def _of(cls, mount: Mount | None) -> FileSystem:
         made = object.__new__(cls)
         made._mount = mount
-        return _instances.setdefault(mount, made)
+        found: FileSystem = _without_mount.setdefault(None, made) if mount is None else mount.interned(made)
+        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FileSystem._of, (self._mount,)
@@ -114,14 +115,10 @@ class FileSystem:
             check_text_arguments(encoding, errors, newline)
         elif errors is not None or newline is not None or (encoding != "utf-8" and encoding is not None):
             raise InvalidArgumentError("binary mode takes no encoding, errors or newline", at.url)
-        store = at.mount.store
-        if "open" in store.offers and if_version is None and (not atomic or "r" in mode):
-            try:
-                return store.driver.open(at.path, mode, None if binary else encoding, errors, newline)
-            except UnimplementedError:
-                pass
-            except Exception as error:
-                raise store.translate(error, at.path)  # noqa: B904 - translate sets the cause
+        if if_version is None and (not atomic or "r" in mode):
+            native = at.mount.store.open_native(at.path, mode, None if binary else encoding, errors, newline)
+            if native is not None:
+                return native
         if "r" in mode:
             reader = open_reader(at, if_version, raw)
             return reader if binary else TextReader(reader, mode, encoding, errors, newline)
@@ -152,7 +149,7 @@ class FileSystem:
         view = memoryview(data)  # a TypeError comes before anything is truncated
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
         at = self._locate(path)
-        if "open" in at.store.offers and not atomic and if_version is None:
+        if "open" in at.store.capabilities and not atomic and if_version is None:
             try:
                 with self.open(path, "wb") as file:
                     return file.write(view)
@@ -204,10 +201,7 @@ class FileSystem:
     def mmap(self, path: PathArg, *, raw: bool = False) -> memoryview:
         """A read-only buffer of the whole file: mapped if it is local, else read. An empty file raises ValueError."""
         at = self._locate(path)
-        try:
-            view = at.store.retry(at.path, at.store.driver.mmap, at.path) if "mmap" in at.store.offers else None
-        except UnimplementedError:
-            view = None
+        view = at.store.mmap(at.path)
         view = memoryview(bulk.read_bytes(at, raw)) if view is None else view
         if not view:
             raise InvalidArgumentError("an empty file cannot be mapped; use read_bytes", at.url)
@@ -326,7 +320,7 @@ class FileSystem:
         if method.upper() not in ("GET", "HEAD", "PUT", "DELETE"):
             raise InvalidArgumentError(f"method is {method!r}; it must be GET, HEAD, PUT or DELETE", at.url)
         options = SignOptions(method=method.upper(), expires=int(seconds))
-        return at.store.retry(at.path, at.store.driver.signed_url, at.path, options)
+        return at.store.signed_url(at.path, options)
 
     def _locate(self, path: PathArg, *, anywhere: bool = False) -> Location:
         url = path if type(path) is str else uri.text(path)
@@ -335,7 +329,7 @@ class FileSystem:
         scheme, rest = uri.split(url)
         mount = self._mount
         try:
-            if mount is not None and (scheme or uri.LOCAL) not in (mount.scheme, *mount.driver.aliases):
+            if mount is not None and (scheme or uri.LOCAL) not in (mount.scheme, *mount.driver_class.aliases):
                 if not anywhere:
                     raise InvalidArgumentError(f"this filesystem serves only paths that start with '{mount.scheme}://'")
                 mount = None
@@ -349,7 +343,7 @@ class FileSystem:
         return source, self._locate(dst, anywhere=source.mount is self._mount)
 
 
-_instances: dict[Mount | None, FileSystem] = {}
+_without_mount: dict[None, FileSystem] = {}
 
 
 def presented(at: Location, stat: Stat) -> Stat:

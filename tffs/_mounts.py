@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import weakref
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from tffs._base import process, registry, uri
 from tffs._base.process import Process
 from tffs._base.settings import PROCESS_NAMES, STORE_NAMES, ProcessSettings, StoreSettings, resolve
 from tffs._base.setup import setup_lock
+from tffs._cache.store import CachedStore
+from tffs._store.calls import connect
 from tffs._store.store import Store
 from tffs.errors import InvalidArgumentError, PluginError, UnimplementedError
 from tffs.plugin import Driver
@@ -21,22 +24,33 @@ class Mount:
 
     def __init__(self, scheme: str, driver: type[Driver], settings: dict[str, Any], token: bytes) -> None:
         self.scheme = scheme
-        self.driver = driver
+        self.driver_class = driver
         self.settings = settings
         self.token = token  # recognises a pickle whose settings compare by identity, as credentials do
-        self._store = Store(scheme, driver, settings, process.current())
+        self._store = self._connect()
+        self._filesystem: Any = None
 
     @property
     def store(self) -> Store:
-        """This process's driver."""
+        """This process's store."""
         if self._store.process is not process.active:
             with setup_lock:
                 if self._store.process is not process.active:
-                    self._store = Store(self.scheme, self.driver, self.settings, process.current())
+                    self._store = self._connect()
         return self._store
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _intern, (self.scheme, self.settings, self.token)
+
+    def interned(self, filesystem: Any) -> Any:
+        """The first FileSystem that was made for this mount. The two live, and are freed, together."""
+        with setup_lock:
+            self._filesystem = self._filesystem or filesystem
+        return self._filesystem
+
+    def _connect(self) -> Store:
+        driver, calls = connect(self.scheme, self.driver_class, self.settings, process.current())
+        return (CachedStore if calls.remote else Store)(driver, calls)
 
 
 class Location:
@@ -68,7 +82,10 @@ class Location:
         return Location(self.mount, self.scheme, path)
 
 
-_mounts: dict[object, Mount] = {}
+_mounts: weakref.WeakValueDictionary[object, Mount] = weakref.WeakValueDictionary()
+# A program may ask for the same filesystem again and again without keeping it. That should not cost its connections.
+_recent: dict[Mount, None] = {}
+_RECENT_KEPT = 16
 _defaults: dict[str, tuple[Process, Mount]] = {}  # by scheme as spelled
 
 
@@ -99,8 +116,8 @@ def configure(scheme: str | None, settings: Mapping[str, Any]) -> None:
             resolve(StoreSettings, merged)
             shared = resolve(ProcessSettings, merged)
             if process.active is not None and PROCESS_NAMES & settings.keys():
-                process.active.blocks.clear()
                 process.active.apply(shared)
+                CachedStore.invalidate_all(process.active)
         process.configured[scheme] = merged
         _defaults.clear()
 
@@ -133,6 +150,9 @@ def _intern(scheme: str, settings: dict[str, Any], token: bytes | None = None) -
                     raise _unknown(scheme, error.message) from None
                 raise
             _mounts[key] = _mounts[driver, found.token] = found
+        _recent[found] = _recent.pop(found, None)
+        if len(_recent) > _RECENT_KEPT:
+            del _recent[next(iter(_recent))]
         _ = found.store  # so that a wrong environment shows here, and not in the middle of a call
         return found
 

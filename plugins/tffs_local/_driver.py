@@ -93,7 +93,7 @@ class LocalDriver(Driver):
             upload = AtomicUpload(path, options, os.stat(source.path).st_mode & 0o777)
             try:
                 for piece in download.body:
-                    upload.write(piece)
+                    upload.write(bytes(piece))
                 return upload.commit()
             finally:
                 upload.abort()

@@ -30,7 +30,7 @@ async def until(condition):
 
 async def idle():
     """Wait for the work that a cancelled call left behind."""
-    await until(lambda: not process.current().pool._unfinished)
+    await until(lambda: not process.current().pool.busy)
 
 
 async def cancel_at(gate, call):

@@ -149,7 +149,7 @@ async def test_a_cancelled_open_closes_its_file(tmp_path, moment):
     await until(lambda: opened)
     if moment == "once it is open":
         resume.set()
-        while tffs._base.process.current().pool._unfinished:  # without letting the loop tell the task
+        while tffs._base.process.current().pool.busy:  # without letting the loop tell the task
             os.sched_yield()
     task.cancel()
     with pytest.raises(asyncio.CancelledError):

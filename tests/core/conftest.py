@@ -5,6 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tffs._base import process
+from tffs._cache.store import _Caches
+
+
+def caches():
+    return process.current().attached(_Caches)
 
 
 class Clock:
@@ -18,7 +23,7 @@ class Clock:
 @pytest.fixture
 def clock():
     """The stat cache's time, which stands still until the test moves it."""
-    process.current().changes.clock = clock = Clock()
+    caches().log.clock = clock = Clock()
     return clock
 
 
@@ -39,7 +44,7 @@ def until(condition):
 
 def settled():
     """Wait until nothing runs in the background."""
-    until(lambda: process.current().pool._unfinished == 0)
+    until(lambda: not process.current().pool.busy)
 
 
 def together(threads, count, call):

@@ -5,10 +5,9 @@ import random
 import pytest
 
 import tffs
-from tests.core.conftest import fetched, settled, spans, together, until
+from tests.core.conftest import caches, fetched, settled, spans, together, until
 from tests.support.faults import Call, Gate, Hold, Status
 from tffs import errors
-from tffs._base import process
 
 KIB, MIB = 1 << 10, 1 << 20
 BLOCK = 64 * KIB
@@ -36,7 +35,7 @@ def test_any_offset_and_length_give_the_right_bytes(server, budget):
     settled()
     assert all(start % 512 == 0 for start, _ in spans(server))
     assert tffs.stats()["cached_bytes"] <= (budget or 64 * 16 * 512)
-    assert process.current().blocks._incoming == 0
+    assert caches().blocks._incoming == {}
 
 
 def test_a_fetch_is_whole_blocks_and_none_is_fetched_twice(server):
@@ -141,7 +140,7 @@ def test_memory_levels_off_at_the_budget(server):
             file.read()
         assert tffs.stats()["cached_bytes"] <= MIB
     assert tffs.stats()["cached_bytes"] > MIB // 2
-    assert len(process.current().blocks._files) <= 8
+    assert len(caches().blocks._files) <= 8
 
 
 def test_a_scan_of_a_large_file_leaves_the_cache_alone(server):

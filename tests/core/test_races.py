@@ -13,12 +13,10 @@ import tracemalloc
 import pytest
 
 import tffs
-from tests.core.conftest import settled
+from tests.core.conftest import caches, settled
 from tests.support.faults import Call
 from tffs import _api, errors
-from tffs._base import process
 from tffs._base.pool import Pool, Task
-from tffs._cache.readahead import ReadAhead
 from tffs._files.reader import Reader
 from tffs_ram import RamDriver
 
@@ -43,7 +41,7 @@ def interrupted(call, moment):
     moments = itertools.count()
 
     def profile(frame, event, _):
-        watched = frame.f_globals["__name__"].startswith(("tffs._cache", "tffs._base.pool", "cachetools"))
+        watched = frame.f_globals["__name__"].startswith(("tffs._cache", "tffs._base.pool"))
         if watched and event in ("call", "c_return") and next(moments) == moment:
             raise KeyboardInterrupt
 
@@ -91,17 +89,19 @@ def test_an_interrupted_submit_leaves_a_working_pool():
 def test_another_readers_failure_does_not_skip_the_checksum(monkeypatch):
     tffs.write_bytes("far://f", DATA)
     tffs.flush_caches()
-    monkeypatch.setattr(Far, "stat_version", lambda self, path, _: dataclasses.replace(self.stat(path), crc32c=1))
-    ask = ReadAhead.expect_checksum
+    refusals = [errors.PermissionDeniedError("not this time")]
 
-    def ask_and_lose_it(self):
-        task = ask(self)
-        self._file.full_stat = None  # what a reader that shares the request does when it gives up
-        return task
+    def stat_version(self, path, _):
+        if refusals:
+            raise refusals.pop()
+        return dataclasses.replace(self.stat(path), crc32c=1)
 
-    monkeypatch.setattr(ReadAhead, "expect_checksum", ask_and_lose_it)
-    with pytest.raises(errors.DataLossError):
-        tffs.read_bytes("far://f")
+    monkeypatch.setattr(Far, "stat_version", stat_version)
+    with tffs.open("far://f", "rb") as first, tffs.open("far://f", "rb") as second:
+        with pytest.raises(errors.PermissionDeniedError):
+            first.read()
+        with pytest.raises(errors.DataLossError):
+            second.read()
 
 
 def test_a_new_block_size_in_the_middle_of_an_open(server):
@@ -121,8 +121,8 @@ def test_an_old_version_never_enters_a_stat_cache_without_expiry():
     old = at.store.stat(at.path)
     tffs.write_bytes("far://f", b"newer")
     tffs.flush_caches()
-    pinned = Reader(at, old)._ahead.entry  # as an open file has it in a forked child
-    process.current().stats.put(at.store, old, pinned.ticket)  # as its request for the checksum does
+    pinned = Reader(at, old)._source._file.entry  # as an open file has it in a forked child
+    caches().stats.put(at.store._owner, pinned)  # as its request for the checksum does
     assert tffs.stat("far://f").size == 5
 
 

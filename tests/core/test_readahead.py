@@ -6,10 +6,9 @@ import random
 import pytest
 
 import tffs
-from tests.core.conftest import fetched, settled, spans
+from tests.core.conftest import caches, fetched, settled, spans
 from tests.support.faults import Gate
 from tffs import errors
-from tffs._base import process
 from tffs._files import bulk
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -32,7 +31,7 @@ def test_a_scan_fetches_each_byte_once(server, size, workers):
     data = server.put_random("f", 12 * MIB + 3)
     assert scan(server.url("f"), size) == data
     assert all(before[1] == after[0] for before, after in itertools.pairwise(spans(server)))
-    assert not process.current().blocks.scanners
+    assert not caches().blocks.scans
 
 
 def test_a_scan_runs_as_parallel_ranges_that_grow(server, threads):
@@ -103,7 +102,7 @@ def test_a_seek_stops_the_read_ahead(server):
         file.seek(10 * MIB)
         assert file.read(10) == data[10 * MIB : 10 * MIB + 10]
         settled()
-        assert not process.current().blocks.scanners
+        assert not caches().blocks.scans
     assert fetched(server) < 3 * MIB
 
 

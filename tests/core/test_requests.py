@@ -183,7 +183,7 @@ def test_directories_listed_together_are_those_listed_alone(server, rules):
 
     together = walked()
     assert any("startOffset" in record.query for record in server.log)
-    tffs._mounts.default("gs").store.offers -= {"list_siblings"}
+    tffs._mounts.default("gs").store.capabilities -= {"list_siblings"}
     assert together == walked()
     assert together[server.url("t/a/s")] == (["t"], ["t.h"])
 

@@ -4,8 +4,7 @@ import pytest
 
 import tffs
 from tests.support.faults import Call, Hold, Status
-from tffs._base import process
-from tffs._cache import changes
+from tffs._cache import invalidation
 
 
 def size(server, name="f", fs=tffs):
@@ -156,13 +155,13 @@ def test_flush_drops_a_file_a_directory_or_everything(server, clock, path, fresh
 
 
 def test_a_change_that_is_no_longer_remembered_still_counts(monkeypatch):
-    monkeypatch.setattr(changes, "_REMEMBERED", 4)
-    record = process.current().changes
-    before = record.ticket()
+    monkeypatch.setattr(invalidation, "_REMEMBERED", 4)
+    record = invalidation.InvalidationLog()
+    before = record.stamp()
     record.record("gs", "b/f")
     for number in range(20):
-        assert record.since("gs", "b/f", before.tick)
+        assert record.changed("gs", "b/f", before.sequence)
         record.record("gs", f"b/{number}")
-    recent = record.ticket()
+    recent = record.stamp()
     record.record("gs", "b/other")
-    assert not record.since("gs", "b/f", recent.tick)
+    assert not record.changed("gs", "b/f", recent.sequence)

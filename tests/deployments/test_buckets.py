@@ -164,7 +164,7 @@ def test_a_name_does_not_make_a_bucket_zonal(server):
 
 
 def make_bucket(name, **options):
-    _mounts.default("gs").store.driver.make_bucket(name, BucketOptions(**options))
+    _mounts.default("gs").store._driver.make_bucket(name, BucketOptions(**options))
 
 
 def test_new_bucket_takes_files_and_cannot_be_made_twice(bare):

@@ -213,7 +213,7 @@ class Turnstile:
 
 def test_threads_that_wait_for_a_failing_login_share_its_failure(cloud, oauth, key):
     oauth.failures = [400] * 8
-    _mounts.default("gs").store.driver._client.identity._lock = Turnstile(8)
+    _mounts.default("gs").store._driver._client.identity._lock = Turnstile(8)
     urls = [cloud.url(str(number)) for number in range(8)]
 
     errors = list(tffs.read_many(urls, return_exceptions=True))

@@ -10,16 +10,15 @@ from tests.faults.helpers import BLOCK, LARGE, SMALL, configure, noise, write
 from tests.support.faults import Call, Cut, LostReply, Stall, Status
 from tffs import errors
 from tffs._base import settings
-from tffs._store import commit, retry, store
+from tffs._store import retry
 
 
 @pytest.fixture
 def pauses(monkeypatch):
     """The sleeps between tries. They are the only time that passes."""
     slept = []
-    clock = types.SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept))
-    for module in (retry, store, commit):
-        monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(retry, "time", types.SimpleNamespace(monotonic=lambda: sum(slept)))
+    monkeypatch.setattr(retry, "sleep", slept.append)
     return slept
 
 

@@ -181,10 +181,10 @@ class TestComposite:
             return {"kind": "compose", "where": lambda record: len(record.json["sourceObjects"]) == count}
 
         monkeypatch.setattr(upload, "_COMPOSE_LIMIT", 2)
-        gate, abort = server.faults.add(Gate, **sources(1)), upload.Spool.abort
+        gate, abort = server.faults.add(Gate, **sources(1)), upload.BufferedUpload.abort
         server.faults.add(Call(gate.wait), **sources(2))
         server.faults.add(Status(403), **sources(2))
-        monkeypatch.setattr(upload.Spool, "abort", lambda spool: (gate.release(), abort(spool)))
+        monkeypatch.setattr(upload.BufferedUpload, "abort", lambda spool: (gate.release(), abort(spool)))
         with pytest.raises(errors.PermissionDeniedError):
             write(server.url("f"), LARGE)
         assert server.log.kinds[-1] == "batch"

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import tffs
 from tests.support.faults import Status
 from tffs import errors
-from tffs._base import process
+from tffs._base.setup import setup_lock
 from tffs.gfile import GFile, _output
 
 
@@ -156,7 +156,7 @@ def test_a_writer_in_a_reference_cycle_commits(root):
 def test_a_collection_under_a_lock_of_the_core_does_not_hang(server, monkeypatch):
     monkeypatch.setattr(_output, "_COLLECTOR_WAIT", 0.01)
     dropped_in_a_cycle(server.url("f"))
-    with process.current().changes._lock:
+    with setup_lock:
         gc.collect()
     await_commits()
     assert server.get("f") == b"kept"

@@ -13,7 +13,7 @@ import tffs_ram
 from tests.processes.children import PATIENCE, Forked, forked, held_by_another_thread
 from tests.support.faults import Gate, Stall
 from tffs import _mounts
-from tffs._base import process, setup
+from tffs._base import setup
 from tffs.errors import FailedPreconditionError, FileChangedError
 
 KIB = 1 << 10
@@ -34,15 +34,10 @@ def use_everything(url):
 
 
 def gcs_client():
-    return _mounts.default("gs").store.driver._client
+    return _mounts.default("gs").store._driver._client
 
 
 LOCKS = {
-    "pool": lambda: process.current().pool._lock,
-    "blocks": lambda: process.current().blocks._lock,
-    "stats": lambda: process.current().stats._lock,
-    "changes": lambda: process.current().changes._lock,
-    "counters": lambda: process.current().counters._lock,
     "credentials": lambda: gcs_client().identity._lock,
     "tls": lambda: gcs_client().origin._tls_lock,
 }

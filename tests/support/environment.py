@@ -44,6 +44,8 @@ def isolated() -> Iterator[None]:
             {
                 guard.ALLOWED_VARIABLE: " ".join(hosts),
                 "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search_path))),
+                # On a busy machine a hedge would upset a count of requests. The tests of hedging turn it on.
+                "TFFS_HEDGING": "0",
                 "NO_GCE_CHECK": "true",
                 "GCE_METADATA_HOST": nowhere,
                 "GCE_METADATA_IP": nowhere,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import queue
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from tffs.errors import CancelledError
@@ -69,6 +70,16 @@ def cancelled_error() -> CancelledError:
 def check_cancelled() -> None:
     if (scope := current.get()) is not None and scope.cancelled:
         raise cancelled_error()
+
+
+@contextmanager
+def shielded() -> Iterator[None]:
+    """For cleaning up, which goes on after a cancellation."""
+    token = current.set(Scope(shared=in_shared_work()))
+    try:
+        yield
+    finally:
+        current.reset(token)
 
 
 def in_shared_work() -> bool:

@@ -1,52 +1,64 @@
-"""A pool of daemon threads in which no task ever waits for a queued one.
+"""Pools of daemon threads, in which no wait depends on a thread being free.
 
-ThreadPoolExecutor joins its threads at exit, refuses work in `atexit`, and deadlocks when tasks wait for tasks.
+ThreadPoolExecutor does not fit: it joins its threads at exit, refuses work in `atexit`, and deadlocks when tasks wait
+for tasks. Nothing here takes a lock, so a signal handler or a finalizer can enter at any line.
 """
 
 from __future__ import annotations
 
+import os
 import queue
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Generator, Iterable
+from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
+from tffs._base.cancellation import Scope, Watch, cancelled_error, check_cancelled, current, in_shared_work
+from tffs._base.setup import holds_setup_lock
 from tffs.errors import CancelledError, FailedPreconditionError
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
+POLL_SECONDS = 0.05  # how often a waiting thread looks whether it was cancelled
+_UNCLAIMED_SECONDS = 1.0  # after this long, a waiter runs a task that its thread has not begun
+_INTERRUPTED_SECONDS = 0.5  # how long Ctrl-C lets stopped tasks clean up
 _IDLE_SECONDS = 5.0
-_INHERITED = "this iterator was begun before a fork, and only that process can go on with it. Make the call anew"
+_INHERITED = "this iterator was begun before a fork, and only that process can go on with it. Make the call again"
 
-# Set by a caller that may give up on a write while another thread does it, as `tffs.aio` may.
-cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
-
-
-def check_cancelled() -> None:
-    event = cancelled.get()
-    if event is not None and event.is_set():
-        raise CancelledError("the write was cancelled before its commit")
+_forks = 0
 
 
-class Task(Generic[_T]):
-    """One call, run once by whichever thread claims it first."""
+def on_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
 
-    __slots__ = ("_call", "_claims", "_error", "_finished", "_value", "assigned", "done", "pool")
 
-    def __init__(self, call: Callable[[], _T]) -> None:
+class Task(Scope, Generic[_T]):
+    """One call, run once by whichever thread claims it first, in the context of the thread that made the task.
+
+    Attributes:
+        queued: a pool has it, and has at least one thread.
+        assigned: a thread was free for it, so a waiter need not run it.
+    """
+
+    __slots__ = ("_call", "_claims", "_context", "_end", "_error", "_forks", "_value", "assigned", "done", "queued")
+
+    def __init__(self, call: Callable[[], _T], *, shared: bool = False) -> None:
+        Scope.__init__(self, shared=shared or in_shared_work())
         self._call: Callable[[], _T] | None = call
-        self._claims: list[object] = []  # the first one wins; unlike a lock, it can be asked after an interrupt
-        self._finished = threading.Lock()
-        self._finished.acquire()
+        self._context = copy_context()
+        self._claims: list[object] = []  # the first one wins; unlike a lock, this still shows who did after Ctrl-C
+        self._end = threading.Lock()
+        self._end.acquire()
+        self._forks = _forks
         self._value: _T | None = None
         self._error: BaseException | None = None
-        self.assigned = False  # a worker is free for it, so a waiter need not run it
-        self.done = False
-        self.pool: Pool | None = None  # once it is started
+        self.queued = self.assigned = self.done = False
 
     @property
     def failed(self) -> bool:
@@ -54,49 +66,65 @@ class Task(Generic[_T]):
 
     def run(self) -> None:
         """Run the call unless another thread has. An error waits for `result`; an interrupt is raised here too."""
-        self._settle(self._call)
+        self._finish_with(self._call)
 
     def cancel(self) -> None:
         """Keep the call from running, if it has not begun."""
-        self._settle(self._refuse)
+        self._finish_with(self._skip)
+
+    def stop(self) -> None:
+        """Cancel the call, and if it has begun, make it raise CancelledError wherever it waits."""
+        self.cancel()
+        self.interrupt()
 
     def help(self) -> None:
-        """Run the call here if it would otherwise have to wait for a thread."""
+        """Give the call a thread if no pool has one for it: this thread, or for the main thread a spare one."""
         if self.done:
             return
-        if self.pool is not None and self.pool.inherited:
+        if self._forks != _forks:
             raise FailedPreconditionError(_INHERITED)
         ending = sys.is_finalizing()  # every other thread has stopped where it was
-        if ending or not self.assigned:
-            self.run()
+        if not self._claims and (ending or not (self.assigned or (on_main_thread() and spare.start(self).assigned))):
+            with Watch(self):
+                self.run()
         if ending and not self.done:
             raise CancelledError("Python is shutting down, and has stopped this work. Close files before the end")
 
-    def wait(self, timeout: float = -1) -> None:
-        if self.done or sys.is_finalizing():
-            return
-        if timeout < 0:
-            with self._finished:  # no interrupt can come between this acquire and its release, to strand the others
-                pass
-        elif self._finished.acquire(timeout=timeout):
-            self._finished.release()
+    def wait(self, seconds: float) -> bool:
+        """Whether the task has ended within this time."""
+        if not (self.done or sys.is_finalizing()) and self._end.acquire(timeout=seconds):
+            self._end.release()  # if Ctrl-C skips this, the other waiters see `done` at their next poll
+        return self.done
+
+    def join(self, *, unless_stopped: bool = False) -> None:
+        """Wait for the task to end, and see to it that it runs."""
+        self.help()
+        waited = 0.0
+        while not self.wait(POLL_SECONDS):
+            check_cancelled()
+            if unless_stopped and self.cancelled:
+                raise cancelled_error()
+            waited += POLL_SECONDS
+            if waited >= _UNCLAIMED_SECONDS:  # its thread may be blocked by the code that this call has interrupted
+                self.run()
 
     def result(self) -> _T:
-        self.help()
-        self.wait()
+        if not self.done:
+            self.join()
         if self._error is not None:
             raise self._error
         return cast("_T", self._value)
 
-    def _settle(self, call: Callable[[], _T] | None) -> None:
-        """Make the outcome of `call` the task's, if nobody was earlier. Wherever Ctrl-C lands, a claimed task ends."""
+    def _finish_with(self, call: Callable[[], _T] | None) -> None:
+        """Make the outcome of `call` the task's, unless it is claimed. A claimed task ends wherever Ctrl-C comes."""
         if call is None:
             return
         claims, mine = self._claims, object()
         try:
             claims.append(mine)
             if claims[0] is mine:
-                self._value = call()
+                self._context.run(current.set, self)
+                self._value = self._context.run(call)
         except BaseException as error:
             if not claims or claims[0] is not mine:
                 raise
@@ -106,51 +134,47 @@ class Task(Generic[_T]):
             self._error = error
         finally:
             if claims and claims[0] is mine:
+                del self._context  # it refers to this task, and the cycle would keep the result alive
                 self._call = None
                 self.done = True
-                self._finished.release()
+                self._end.release()
 
-    def _refuse(self) -> Any:
-        self._error = CancelledError("the work was cancelled")  # not raised: a traceback would keep the caller's frames
+    def _skip(self) -> Any:
+        self._error = cancelled_error()  # not raised, since a traceback would keep the caller's frames alive
 
 
 class Pool:
-    """Starts threads as work needs them, up to `limit`; they leave when idle."""
+    """Starts threads as work needs them, up to `limit`. They leave when they have been idle for a while."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.inherited = False  # by a forked child, which has none of its threads
-        self._lock = threading.RLock()  # a finalizer may submit work in the middle of another submit
-        self._queue: queue.SimpleQueue[Task[Any]] = queue.SimpleQueue()
-        self._threads = 0
-        self._unfinished = 0
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        self._backlog: deque[Task[Any]] = deque()
+        self._threads: set[queue.SimpleQueue[None]] = set()  # each one's queue, on which it sleeps
+        self._idle: deque[queue.SimpleQueue[None]] = deque()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._backlog) or len(self._idle) < len(self._threads)
 
     def submit(self, call: Callable[[], _T]) -> Task[_T]:
         return self.start(Task(call))
 
     def start(self, task: Task[_T]) -> Task[_T]:
+        """Queue a task. Where no thread could take it, it is left to whoever waits for it."""
         if self.inherited:
             raise FailedPreconditionError(_INHERITED)
-        task.pool = self
-        if sys.is_finalizing():  # a new thread would never begin, and starting one waits until it does
-            return task
-        owed = False  # a thread is counted, but not started
-        try:
-            with self._lock:
-                self._unfinished += 1
-                self._queue.put(task)
-                owed = self._threads < min(self._unfinished, self.limit)
-                self._threads += owed
-                assigned = self._unfinished <= self._threads
-            if owed:
-                threading.Thread(target=self._work, name="tffs", daemon=True).start()
-            owed, task.assigned = False, assigned
-        except RuntimeError:  # no more threads, as at shutdown: the waiter does the work
-            pass
-        finally:
-            if owed:  # after Ctrl-C too, or later tasks would wait for a thread that does not exist
-                with self._lock:
-                    self._threads -= 1
+        # At shutdown a new thread never begins. Under the setup lock, one that needed the lock would never end.
+        if not (sys.is_finalizing() or holds_setup_lock()):
+            self._backlog.append(task)
+            task.assigned = self._wake()
+            task.queued = task.assigned or bool(self._threads)
+            if not task.queued:
+                with suppress(ValueError):
+                    self._backlog.remove(task)
         return task
 
     def map(self, call: Callable[[_T], _R], items: Iterable[_T], ahead: int) -> Generator[_R, None, None]:
@@ -169,26 +193,93 @@ class Pool:
                     break
                 tasks.append(self.submit(partial(call, item)))
                 if len(tasks) >= ahead:
-                    yield tasks.popleft().result()
+                    yield _take_first(tasks)
             while tasks:
-                yield tasks.popleft().result()
+                yield _take_first(tasks)
             if failure is not None:
                 raise failure
-        finally:
-            for task in tasks:
-                task.cancel()
+        except BaseException as error:
+            wind_down(tasks, error)
+            raise
 
-    def _work(self) -> None:
+    def _wake(self) -> bool:
+        """Have one more thread look at the backlog. The last to fall idle goes first, so that the rest can leave."""
+        try:
+            self._idle.pop().put(None)
+        except IndexError:
+            return len(self._threads) < self.limit and self._add_thread()
+        return True
+
+    def _add_thread(self) -> bool:
+        alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
+        started = False
+        try:
+            self._threads.add(alarm)
+            threading.Thread(target=self._work, args=(alarm,), name="tffs", daemon=True).start()
+            started = True
+        except RuntimeError:  # the system allows no more threads, or Python is shutting down
+            pass
+        finally:
+            if not started:  # after Ctrl-C too, or later tasks would count on a thread that does not exist
+                self._threads.discard(alarm)
+        return started
+
+    def _work(self, alarm: queue.SimpleQueue[None]) -> None:
+        backlog, idle = self._backlog, self._idle
         while True:
+            while backlog:
+                try:  # noqa: SIM105 - `suppress` costs too much here
+                    backlog.popleft().run()
+                except BaseException:  # another thread took the last task, or the task keeps this for its waiter
+                    pass
+            idle.append(alarm)
+            if backlog:  # added just before this thread counted as idle
+                self._wake()
             try:
-                self._queue.get(timeout=_IDLE_SECONDS).run()
+                alarm.get(timeout=_IDLE_SECONDS)
             except queue.Empty:
-                with self._lock:
-                    if self._unfinished < self._threads:
-                        self._threads -= 1
-                        return
-                continue
-            except BaseException:  # the task has recorded it for its waiter, and the pool still needs this thread
-                pass
-            with self._lock:
-                self._unfinished -= 1
+                break
+        with suppress(ValueError):
+            idle.remove(alarm)
+        self._threads.discard(alarm)
+        if backlog:
+            self._wake()
+
+
+def wind_down(tasks: Collection[Task[Any]], cause: BaseException) -> None:
+    """End the tasks of a call that `cause` has cut short, so that none of them changes anything afterwards.
+
+    After an error, those that have begun may finish. After Ctrl-C or a cancellation they are stopped.
+    """
+    for task in tasks:
+        task.cancel()
+    try:
+        if isinstance(cause, Exception) and not isinstance(cause, CancelledError):
+            for task in tasks:
+                task.join()
+    finally:
+        for task in tasks:
+            task.stop()
+    deadline = time.monotonic() + _INTERRUPTED_SECONDS
+    for task in tasks:
+        task.wait(max(0, deadline - time.monotonic()))
+
+
+def _take_first(tasks: deque[Task[_R]]) -> _R:
+    result = tasks[0].result()
+    tasks.popleft()
+    return result
+
+
+# For work that must not queue behind transfers: the main thread's requests, hedges and cleaning up.
+spare = Pool(sys.maxsize)
+
+
+def _after_fork_in_child() -> None:
+    global _forks
+    _forks += 1
+    spare.forget_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)

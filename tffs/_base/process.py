@@ -1,39 +1,41 @@
-"""The one object that a process's threads, locks and caches hang from, and what a fork does to it."""
+"""The one object that holds a process's threads, caches and counters, and what a fork does to it."""
 
 from __future__ import annotations
 
 import os
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from tffs._base.counters import Counters
 from tffs._base.pool import Pool
 from tffs._base.settings import ProcessSettings, resolve
 from tffs._base.setup import setup_lock
-from tffs._cache.blocks import BlockCache
-from tffs._cache.changes import Changes
-from tffs._cache.stat import StatCache
+
+_T = TypeVar("_T")
 
 
 class Process:
     def __init__(self, settings: ProcessSettings) -> None:
+        self.settings = settings
         self.counters = Counters()
-        self.changes = Changes()
         self.pool = Pool(settings.workers)
-        self.uploads: weakref.WeakSet[object] = weakref.WeakSet()  # those that are sending chunks
-        self.drivers: list[object] = []
-        self.apply(settings)
+        self.stores: weakref.WeakSet[object] = weakref.WeakSet()
+        self._attached: dict[object, Any] = {}
+
+    def attached(self, make: Callable[[Process], _T]) -> _T:
+        """This process's one result of `make`. The layers above keep their shared state this way."""
+        found: _T = self._attached[make] if make in self._attached else self._attached.setdefault(make, make(self))
+        return found
 
     def apply(self, settings: ProcessSettings) -> None:
-        """Take new settings, with empty caches."""
+        self.settings = settings
         self.pool.limit = settings.workers
-        self.stats = StatCache(settings.stat_cache_entries, self.changes, self.counters)
-        self.blocks = BlockCache(settings.cache_size, settings.block_size, self.changes, self.counters, self.pool)
 
 
 configured: dict[str | None, dict[str, Any]] = {}  # by scheme, and under None for all; a forked child keeps it
 active: Process | None = None
-_inherited: list[Process] = []  # never freed, since a finalizer could touch one of the parent's locks or connections
+_inherited: list[object] = []  # never freed, since a driver's finalizer could close one of the parent's connections
 
 
 def current() -> Process:
@@ -57,7 +59,7 @@ def _after_fork_in_child() -> None:
     global active
     if active is not None:
         active.pool.inherited = True
-        _inherited.append(active)
+        _inherited.extend([active, *active.stores])
         active = None
 
 

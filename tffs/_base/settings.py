@@ -13,6 +13,8 @@ from tffs.errors import InvalidArgumentError
 KIB = 1 << 10
 MIB = 1 << 20
 
+BUFFER = 32 * KIB  # of an open file's BufferedReader; small, since it hides the size that the caller asked for
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessSettings:
@@ -34,6 +36,7 @@ class StoreSettings:
     retry_delay: float = 0.1
     chunk_size: int = 16 * MIB
     composite_uploads: bool = False
+    hedging: bool = True
 
 
 PROCESS_NAMES = frozenset(field.name for field in fields(ProcessSettings))
@@ -46,6 +49,7 @@ _COUNT: _Rule = "a whole number, 0 or more", lambda value: type(value) is int an
 _POSITIVE: _Rule = "a whole number above 0", lambda value: type(value) is int and value > 0
 _SECONDS: _Rule = "a number of seconds, 0 or more", lambda value: type(value) in (int, float) and value >= 0
 _PAUSE: _Rule = "a number of seconds above 0", lambda value: type(value) in (int, float) and 0 < value < math.inf
+_SWITCH: _Rule = "True or False", lambda value: type(value) is bool
 _RULES: dict[str, _Rule] = {
     "cache_size": _COUNT,
     "block_size": _POSITIVE,
@@ -56,12 +60,14 @@ _RULES: dict[str, _Rule] = {
     "retry_deadline": _SECONDS,
     "retry_delay": _PAUSE,
     "chunk_size": ("a multiple of 256 KiB, in bytes", lambda value: _POSITIVE[1](value) and value % (256 * KIB) == 0),
-    "composite_uploads": ("True or False", lambda value: type(value) is bool),
+    "composite_uploads": _SWITCH,
+    "hedging": _SWITCH,
 }
-_VARIABLES: dict[str, tuple[str, Callable[[str], float]]] = {
+_VARIABLES: dict[str, tuple[str, Callable[[str], object]]] = {
     "cache_size": ("GCS_READ_CACHE_MAX_SIZE_MB", lambda text: int(text) * MIB),
     "stat_cache_entries": ("GCS_STAT_CACHE_MAX_ENTRIES", int),
     "stat_ttl": ("GCS_STAT_CACHE_MAX_AGE", float),
+    "hedging": ("TFFS_HEDGING", lambda text: {"1": True, "true": True, "0": False, "false": False}.get(text.lower())),
 }
 
 

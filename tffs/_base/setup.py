@@ -14,3 +14,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=setup_lock.acquire, after_in_parent=setup_lock.release, after_in_child=setup_lock.release
     )
+
+
+def holds_setup_lock() -> bool:
+    return setup_lock._is_owned()  # type: ignore[attr-defined,no-any-return]

@@ -1,247 +1,213 @@
-"""The block cache: one byte budget for the process, shared by what is held and what is on its way."""
+"""The block cache: one byte budget for the process, shared by what is held and what is on its way.
+
+It takes no lock. Every segment belongs to one version of one file, so a race between two threads can fetch a block
+twice or drop it early, but cannot give a wrong byte.
+"""
 
 from __future__ import annotations
 
-import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from tffs._base.counters import Counters
-from tffs._base.pool import Pool, Task
-from tffs._cache.changes import Changes
-from tffs._cache.lru import Lru
-from tffs.plugin import Download, Stat
+from tffs._base.cancellation import in_shared_work
+from tffs._base.pool import Task
+from tffs._base.process import Process
+from tffs._cache.invalidation import InvalidationLog
+from tffs._cache.stat import Entry, Owner
+from tffs._store.download import Piece
+from tffs._store.source import Segment
+from tffs.plugin import Stat
 
-if TYPE_CHECKING:
-    from tffs._cache.stat import Entry
-    from tffs._store.store import Store
+Load = Callable[[Stat, int, int], Piece]
 
-_BLOCKS_PER_SEGMENT = 16
-_SEGMENTS_WITHOUT_BUDGET = 64  # room for read-ahead when nothing is to be retained
+_BLOCKS_PER_UNIT = 16
+_UNITS_WITHOUT_BUDGET = 64  # room for read-ahead when nothing is to be retained
 _SMALLEST_CHARGE = 2048  # about what a tiny file's bookkeeping weighs
 
 
-class Scanner(Protocol):
+class Scan(Protocol):
+    """A sequential reader."""
+
     position: int
+
+    def yield_share(self, idle_since: float) -> None:
+        """Stop counting as a scan, unless it has read since this time."""
 
 
 class CachedFile:
-    """One version of one file. It lives as long as a reader, a fetch or a segment refers to it."""
+    """One version of one file. It lives as long as a reader or one of its ranges refers to it."""
 
-    __slots__ = ("__weakref__", "blocks", "cache", "entry", "full_stat", "misses", "scanners", "stat", "store", "tick")
+    __slots__ = ("__weakref__", "blocks", "cache", "entry", "misses", "scans", "sequence")
 
-    def __init__(self, cache: BlockCache, store: Store, entry: Entry) -> None:
+    def __init__(self, cache: BlockCache, entry: Entry) -> None:
         self.cache = cache  # whose block size the indexes count in; `configure` gives the process another
-        self.store = store
         self.entry = entry
-        self.stat = entry.stat
-        self.tick = entry.ticket.tick
-        self.blocks: dict[int, Segment | Fetch] = {}
+        self.sequence = entry.stamp.sequence  # at which it was last known to be the current version
+        self.blocks: dict[int, Range] = {}
         self.misses = 0
-        self.scanners: set[Scanner] = set()
-        self.full_stat: Task[Stat] | None = None
+        self.scans: set[Scan] = set()
 
 
-class Segment:
-    """Neighbouring blocks that arrived as one bytes object, and so are counted and evicted together."""
+class Range:
+    """Neighbouring blocks that one request brings, and that are therefore counted and evicted together.
 
-    __slots__ = ("data", "file", "start", "stop")
+    Attributes:
+        segment: the bytes, once they have arrived.
+        fetch: the request, until then.
+        waiters: how many readers are waiting for it.
+    """
 
-    def __init__(self, file: CachedFile | None, start: int, data: bytes) -> None:
-        self.file = file
-        self.start = start
-        self.stop = start + len(data)
-        self.data = data
-
-
-class Fetch:
-    """One request for the blocks in [start, stop). `start` advances as they land."""
-
-    __slots__ = ("cancelled", "file", "start", "stop", "task", "waiters")
-    task: Task[None]
+    __slots__ = ("fetch", "file", "segment", "start", "stop", "waiters")
 
     def __init__(self, file: CachedFile, start: int, stop: int) -> None:
-        self.file = file
-        self.start = start
-        self.stop = stop
-        self.waiters: list[Waiter] = []
-        self.cancelled = False  # it stops at its next segment, unless someone is waiting for it
-
-
-class Waiter:
-    """A reader's claim on one block of a fetch. The segment is handed over directly, whether or not it is kept."""
-
-    __slots__ = ("answered", "arrived", "error", "fetch", "first", "position", "segment")
-
-    def __init__(self, fetch: Fetch, position: int, first: bool) -> None:
-        self.fetch = fetch
-        self.position = position
-        self.first = first  # nobody had asked for this block
+        self.file, self.start, self.stop = file, start, stop
         self.segment: Segment | None = None
-        self.error: Exception | None = None
-        self.answered = False
-        self.arrived = threading.Lock()
-        self.arrived.acquire()
-
-    def answer(self, segment: Segment | None, error: Exception | None) -> None:
-        if not self.answered:
-            self.answered, self.segment, self.error = True, segment, error
-            self.arrived.release()
-
-    def wait(self) -> Segment | None:
-        """None means that the fetch was interrupted, and the reader should ask again."""
-        fetch = self.fetch
-        try:
-            fetch.task.help()
-        except BaseException:
-            if fetch.task.failed:  # it ran on this thread, and the interrupt may have kept it from tidying up
-                fetch.file.cache.end(fetch, None)
-            raise
-        self.arrived.acquire()
-        if self.error is not None:
-            raise self.error
-        return self.segment
+        self.fetch: Task[Segment] | None = None
+        self.waiters = 0
 
 
 class BlockCache:
-    def __init__(self, budget: int, block_size: int, changes: Changes, counters: Counters, pool: Pool) -> None:
-        self.budget = budget
-        self.block_size = block_size
-        self.segment_size = block_size * _BLOCKS_PER_SEGMENT
-        self.capacity = budget or _SEGMENTS_WITHOUT_BUDGET * self.segment_size
-        self.scanners: set[Scanner] = set()  # sequential readers; changed without the mutex, since finalizers do it
-        self._changes = changes
-        self._counters = counters
-        self._pool = pool
-        self._lock = threading.Lock()
-        smallest = min(_SMALLEST_CHARGE, block_size)
-        self._segments: Lru[Segment, int] = Lru(self.capacity, getsizeof=partial(max, smallest))
-        self._files: weakref.WeakValueDictionary[tuple[Store, str], CachedFile] = weakref.WeakValueDictionary()
-        self._incoming = 0
+    """Sizes are counted in units of 16 blocks, which is 1 MiB by default. A file's first request is one unit."""
 
-    @property
-    def size(self) -> int:
-        return int(self._segments.currsize)
+    def __init__(self, process: Process, log: InvalidationLog) -> None:
+        self.budget, self.block_size = process.settings.cache_size, process.settings.block_size
+        self.unit = self.block_size * _BLOCKS_PER_UNIT
+        self.capacity = self.budget or _UNITS_WITHOUT_BUDGET * self.unit
+        self.size = 0
+        self.scans: set[Scan] = set()
+        self._log, self._counters, self._pool = log, process.counters, process.pool
+        self._files: weakref.WeakValueDictionary[tuple[Owner, str], CachedFile] = weakref.WeakValueDictionary()
+        self._held: OrderedDict[Range, int] = OrderedDict()  # with each one's charge; the least recently read first
+        self._incoming: dict[Range, int] = {}
 
     def retains(self, file: CachedFile) -> bool:
         """Whether the file is small enough to be worth keeping whole, beside the others that are being scanned."""
-        return file.stat.size <= self.budget // max(4, len(self.scanners) // max(1, len(file.scanners)))
+        return file.entry.stat.size <= self.budget // max(4, len(self.scans) // max(1, len(file.scans)))
 
-    def holds(self, store: Store, path: str) -> bool:
-        file = self._files.get((store, path))
+    def holds(self, owner: Owner, path: str) -> bool:
+        file = self._files.get((owner, path))
         return file is not None and bool(file.blocks)
 
-    def file(self, store: Store, entry: Entry) -> CachedFile:
-        """The blocks of that version. Those of any other version go."""
-        stat, key = entry.stat, (store, entry.stat.path)
-        with self._lock:
-            now = self._changes.ticket().tick
-            if self._changes.since(store.scheme, stat.path, entry.ticket.tick):
-                return CachedFile(self, store, entry)  # for this reader alone: no later one finds it
-            file = self._files.get(key)
-            if file is not None:
-                same = (file.stat.version, file.stat.size) == (stat.version, stat.size)
-                if same and not self._changes.since(store.scheme, stat.path, file.tick):
-                    file.tick = now
-                    if not entry.abridged:
-                        file.entry, file.stat = entry, stat
-                    return file
-                self._empty(file)
-            file = self._files[key] = CachedFile(self, store, entry)
-            return file
+    def file(self, owner: Owner, entry: Entry) -> CachedFile:
+        """The blocks of that version. Those of any other version are dropped."""
+        stat, log, now = entry.stat, self._log, self._log.stamp().sequence
+        if log.changed(owner.scheme, stat.path, entry.stamp.sequence):
+            return CachedFile(self, entry)  # for this reader alone: no later one finds it
+        if (file := self._files.get((owner, stat.path))) is not None:
+            known = file.entry.stat
+            same = (known.version, known.size) == (stat.version, stat.size)
+            if same and not log.changed(owner.scheme, stat.path, file.sequence):
+                file.sequence = now
+                if not entry.partial:
+                    file.entry = entry
+                return file
+            self.empty(file)
+        file = self._files[owner, stat.path] = CachedFile(self, entry)
+        return file
 
-    def forget(self, store: Store, path: str) -> None:
-        with self._lock:
-            file = self._files.pop((store, path), None)
-            if file is not None:
-                self._empty(file)
+    def drop(self, owner: Owner, path: str) -> None:
+        if (file := self._files.pop((owner, path), None)) is not None:
+            self.empty(file)
 
     def empty(self, file: CachedFile) -> None:
-        with self._lock:
-            self._empty(file)
-
-    def discard(self, segment: Segment) -> None:
-        with self._lock:
-            if self._segments.pop(segment, None) is not None:
-                self._unlink(segment)
+        for each in set(file.blocks.values()):
+            self.discard(each)
 
     def clear(self) -> None:
-        with self._lock:
-            for file in [*self._files.values(), *(segment.file for segment in self._segments)]:
-                if file is not None:
-                    file.blocks.clear()
-            self._files.clear()
-            self._segments.clear()
+        self._files = weakref.WeakValueDictionary()
+        for each in [*self._held, *self._incoming]:
+            self.discard(each)
 
-    def demand(self, file: CachedFile, position: int, stop: int, *, last: bool) -> Segment | Waiter:
-        """The segment at `position`, or a claim on it. A miss fetches its missing neighbours up to `stop` too.
+    def discard(self, dropped: Range) -> None:
+        """Take a range out of the cache. A reader that has it, or is waiting for it, still gets its bytes."""
+        # No call separates the delete from the subtraction, so neither Ctrl-C nor another thread can.
+        try:
+            charge = self._held[dropped]
+            del self._held[dropped]
+            self.size -= charge
+        except KeyError:
+            self._incoming.pop(dropped, None)
+        blocks = dropped.file.blocks
+        for index in self._indexes(dropped.start, dropped.stop):
+            if blocks.get(index) is dropped:
+                blocks.pop(index, None)
 
-        With `last`, the reader has nothing further to ask for, and makes a short request itself when it waits.
-        """
-        with self._lock:
-            found = file.blocks.get(position // self.block_size)
-            if isinstance(found, Segment):
-                try:  # noqa: SIM105 - `suppress` would slow every hit down
-                    self._segments[found]  # a hit counts as a read
-                except KeyError:  # an interrupt came in the middle of its eviction; the bytes are still good
-                    pass
-                result: Segment | Waiter = found
-            else:
-                fetch = found or self._claim(file, *next(self._gaps(file, position, stop)))
-                result = Waiter(fetch, position, first=found is None)
-                fetch.waiters.append(result)
-        self._counters.add("hits" if result is found else "misses")
-        if isinstance(result, Waiter) and result.first:
-            fetch = result.fetch
-            if not (last and fetch.stop >= stop and fetch.stop - fetch.start <= self.segment_size):
-                self._pool.start(fetch.task)
-        return result
+    def add(self, file: CachedFile, segment: Segment) -> Range:
+        """Keep the bytes that came with a file's first request."""
+        added = Range(file, segment.start, segment.stop)
+        added.segment = segment
+        self._counters.add("misses")
+        if segment.data and self._link(added) is added:
+            self._keep(added)
+        return added
 
-    def prefetch(self, file: CachedFile, start: int, stop: int) -> list[Fetch] | None:
+    def demand(self, file: CachedFile, position: int, stop: int, load: Load) -> tuple[Range, bool]:
+        """The range that has `position`, and whether it is new. A new one reaches up to `stop`, and is not started."""
+        index = position // self.block_size
+        found, new = file.blocks.get(index), False
+        if found is not None and found.segment is not None:
+            try:  # noqa: SIM105 - `suppress` would slow every hit down
+                self._held.move_to_end(found)
+            except KeyError:  # it is being evicted, and its bytes are still good
+                pass
+            self._counters.add("hits")
+            return found, False
+        if found is None or in_shared_work():
+            start = index * self.block_size
+            end = next(self._gaps(file, start + self.block_size, stop), (0, 0))
+            end_of_block = min(start + self.block_size, file.entry.stat.size)
+            mine = self._prepare(file, start, end[1] if end[0] == end_of_block else end_of_block, load)
+            found = mine if in_shared_work() else self._claim(mine)
+            new = found is mine
+        self._counters.add("misses")
+        return found, new
+
+    def prefetch(self, file: CachedFile, start: int, stop: int, load: Load) -> list[Range] | None:
         """Fetch the missing blocks of a range in the background. None means that the budget has no room for it."""
-        with self._lock:
-            if self._incoming + stop - start > self.capacity:
-                return None
-            fetches = [self._claim(file, *gap) for gap in list(self._gaps(file, start, stop))]
-        for fetch in fetches:
-            self._pool.start(fetch.task)
-        return fetches
+        if sum(self._incoming.values()) + stop - start > self.capacity:
+            return None
+        started = []
+        for gap in list(self._gaps(file, start, stop)):
+            mine = self._prepare(file, *gap, load)
+            if self._claim(mine) is mine:
+                self.start(mine)
+                started.append(mine)
+        return started
 
-    def adopt(self, file: CachedFile, start: int, stop: int, download: Download) -> Segment | None:
-        """Take the body of a file's first request: at once if it is the whole file, else in the background."""
-        if start == 0 and stop == file.stat.size <= self.segment_size:
-            segment = Segment(file, 0, b"".join(file.store.body(file.stat, 0, stop, download)))
-            with self._lock:
-                if segment.data and not file.blocks:
-                    self._keep(segment)
-            self._counters.add("misses")
-            return segment
-        with self._lock:
-            wanted = start < stop and next(self._gaps(file, start, stop), None) == (start, stop)
-            fetch = self._claim(file, start, stop, download) if wanted else None
+    def start(self, wanted: Range) -> None:
+        if (fetch := wanted.fetch) is not None:
+            self._pool.start(fetch)
+
+    def wait(self, wanted: Range) -> Segment:
+        """Raises CancelledError if another reader has stopped the fetch, and the range must be asked for again."""
+        fetch = wanted.fetch
         if fetch is None:
-            file.store.close(download)
-        else:
-            self._pool.start(fetch.task)
-        return None
+            assert wanted.segment is not None
+            return wanted.segment
+        wanted.waiters += 1
+        try:
+            return fetch.result()
+        finally:
+            wanted.waiters -= 1
+            self.abandon(wanted)
 
-    def end(self, fetch: Fetch, failure: Exception | None) -> None:
-        """Give up what a fetch has not delivered, and wake whoever waits for it. May be repeated."""
-        with self._lock:
-            self._release(fetch, fetch.stop)
-            for waiter in fetch.waiters:
-                waiter.answer(None, failure)
-            fetch.waiters.clear()
+    def abandon(self, unwanted: Range) -> None:
+        """Stop a fetch that has not succeeded, unless a reader is waiting for it."""
+        fetch = unwanted.fetch
+        if fetch is not None and (fetch.done or not unwanted.waiters):
+            self.discard(unwanted)
+            fetch.stop()
 
     def _indexes(self, start: int, stop: int) -> range:
         return range(start // self.block_size, -(-stop // self.block_size))
 
     def _gaps(self, file: CachedFile, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """The runs of blocks in a range that are neither held nor on their way."""
-        indexes, run = self._indexes(start, min(stop, file.stat.size)), None
+        size = file.entry.stat.size
+        indexes, run = self._indexes(start, min(stop, size)), None
         for index in indexes:
             if index not in file.blocks:
                 run = index if run is None else run
@@ -249,85 +215,59 @@ class BlockCache:
                 yield run * self.block_size, index * self.block_size
                 run = None
         if run is not None:
-            yield run * self.block_size, min(indexes.stop * self.block_size, file.stat.size)
+            yield run * self.block_size, min(indexes.stop * self.block_size, size)
 
-    def _claim(self, file: CachedFile, start: int, stop: int, download: Download | None = None) -> Fetch:
-        fetch = Fetch(file, start, stop)
-        fetch.task = Task(partial(self._run, fetch, download))
-        self._incoming += stop - start
-        file.blocks.update(dict.fromkeys(self._indexes(start, stop), fetch))
-        self._make_room(0)
-        return fetch
+    def _prepare(self, file: CachedFile, start: int, stop: int, load: Load) -> Range:
+        wanted = Range(file, start, stop)
+        wanted.fetch = Task(partial(self._fetch, wanted, load), shared=True)
+        return wanted
 
-    def _run(self, fetch: Fetch, download: Download | None) -> None:
-        file, failure = fetch.file, None
+    def _claim(self, wanted: Range) -> Range:
+        """Make it the range on its way for its blocks. If another thread was first, return that thread's."""
+        found = self._link(wanted)
+        if found is wanted:
+            self._incoming[wanted] = wanted.stop - wanted.start
+            self._make_room()
+        elif wanted.fetch is not None:
+            wanted.fetch.cancel()
+        return found
+
+    def _link(self, added: Range) -> Range:
+        blocks, indexes = added.file.blocks, self._indexes(added.start, added.stop)
+        found = blocks.setdefault(indexes[0], added)
+        for index in indexes[1:] if found is added else ():
+            blocks.setdefault(index, added)
+        return found
+
+    def _fetch(self, wanted: Range, load: Load) -> Segment:
         try:
-            if download is not None or not self._unwanted(fetch):
-                with closing(file.store.body(file.stat, fetch.start, fetch.stop, download)) as body:
-                    for data in _aligned(body, self.block_size, self.segment_size):
-                        self._land(fetch, Segment(file, fetch.start, data))
-                        if fetch.start < fetch.stop and self._unwanted(fetch):
-                            break
-        except Exception as error:
-            failure = error
-        finally:
-            self.end(fetch, failure)
+            data = load(wanted.file.entry.stat, wanted.start, wanted.stop)
+        except BaseException:
+            self.discard(wanted)
+            raise
+        segment = wanted.segment = Segment(wanted.start, wanted.stop, data)
+        wanted.fetch = None
+        self._incoming.pop(wanted, None)
+        if wanted.file.blocks.get(wanted.start // self.block_size) is wanted:  # or the file was emptied meanwhile
+            self._keep(wanted)
+        return segment
 
-    def _unwanted(self, fetch: Fetch) -> bool:
-        return fetch.cancelled and not fetch.waiters
+    def _keep(self, arrived: Range) -> None:
+        charge = max(arrived.stop - arrived.start, min(_SMALLEST_CHARGE, self.block_size))
+        if charge > self.capacity:
+            self.discard(arrived)
+            return
+        self._make_room(charge)
+        self._held[arrived] = charge
+        self.size += charge
 
-    def _land(self, fetch: Fetch, segment: Segment) -> None:
-        with self._lock:
-            if self._release(fetch, segment.stop):
-                self._keep(segment)
-            for waiter in [waiter for waiter in fetch.waiters if waiter.position < segment.stop]:
-                waiter.answer(segment, None)
-                fetch.waiters.remove(waiter)
-
-    def _release(self, fetch: Fetch, stop: int) -> bool:
-        """Give up a fetch's claim as far as `stop`. False if the file was emptied since the claim was made."""
-        blocks, claimed = fetch.file.blocks, False
-        for index in self._indexes(fetch.start, stop):
-            if blocks.get(index) is fetch:
-                del blocks[index]
-                claimed = True
-        self._incoming -= stop - fetch.start
-        fetch.start = stop
-        return claimed
-
-    def _keep(self, segment: Segment) -> None:
-        charge = int(self._segments.getsizeof(len(segment.data)))
-        if segment.file is not None and charge <= self.capacity:
-            self._make_room(charge)
-            self._segments[segment] = charge
-            segment.file.blocks.update(dict.fromkeys(self._indexes(segment.start, segment.stop), segment))
-
-    def _make_room(self, wanted: int) -> None:
-        while self._segments and self._segments.currsize + self._incoming + wanted > self.capacity:
-            self._unlink(self._segments.popitem()[0])
-
-    def _unlink(self, segment: Segment) -> None:
-        if segment.file is not None:
-            for index in self._indexes(segment.start, segment.stop):
-                segment.file.blocks.pop(index, None)
-
-    def _empty(self, file: CachedFile) -> None:
-        for held in set(file.blocks.values()):
-            if isinstance(held, Segment):
-                self._segments.pop(held, None)
-        file.blocks.clear()
-
-
-def _aligned(pieces: Iterable[bytes], block: int, largest: int) -> Iterator[bytes]:
-    """The same bytes as segments: whole blocks, but for the last. A piece that already is one is not copied."""
-    pending = bytearray()
-    for piece in pieces:
-        if not pending and 0 < len(piece) <= largest and len(piece) % block == 0:
-            yield piece
-            continue
-        pending += piece
-        while len(pending) >= largest:
-            yield bytes(memoryview(pending)[:largest])
-            del pending[:largest]
-    if pending:
-        yield bytes(pending)
+    def _make_room(self, wanted: int = 0) -> None:
+        room = self.capacity - sum(self._incoming.values()) - wanted
+        while self.size > room:
+            try:
+                oldest = next(iter(self._held))
+            except StopIteration:
+                return
+            except RuntimeError:  # another thread changed the order just then
+                continue
+            self.discard(oldest)

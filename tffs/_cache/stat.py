@@ -3,104 +3,92 @@
 from __future__ import annotations
 
 import math
-import threading
+from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from tffs._base.counters import Counters
+from tffs._base.cancellation import check_cancelled, in_shared_work
 from tffs._base.pool import Task
-from tffs._cache.changes import Changes, Ticket
-from tffs._cache.lru import Lru
-from tffs.errors import CancelledError, NotFoundError
+from tffs._cache.invalidation import InvalidationLog, Stamp
+from tffs.errors import CancelledError
 from tffs.plugin import Stat
-
-if TYPE_CHECKING:
-    from tffs._store.store import Store
 
 _T = TypeVar("_T")
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Owner:
+    """Stands for a store in the keys of both caches, which thus keep no store and its connections alive."""
+
+    scheme: str
+    ttl: float
+
+
 class Entry(NamedTuple):
     stat: Stat
-    ticket: Ticket
-    abridged: bool = False  # from the reply to a read: enough to open the file, but not to answer `stat`
+    stamp: Stamp
+    partial: bool = False  # from the reply to a read: enough to open the file, but not to answer `stat`
 
 
 class StatCache:
-    def __init__(self, max_entries: int, changes: Changes, counters: Counters) -> None:
-        self._changes = changes
-        self._counters = counters
-        self._lock = threading.Lock()
-        self._entries: Lru[tuple[Store, str], Entry] = Lru(max_entries or math.inf)
-        self._flights: dict[tuple[Store, str, object], tuple[Ticket, Task[Any]]] = {}
+    def __init__(self, max_entries: int, log: InvalidationLog) -> None:
+        self._log = log
+        self._max_entries = max_entries or math.inf
+        self._entries: OrderedDict[tuple[Owner, str], Entry] = OrderedDict()  # the least recently used first
+        self._requests: dict[tuple[Owner, str, object], tuple[Stamp, Task[Any]]] = {}
 
-    def get(self, store: Store, path: str) -> Entry | None:
-        with self._lock:
-            entry = self._entries.get((store, path))
-        return entry if entry is not None and self._holds(store, path, entry.ticket) else None
+    def get(self, owner: Owner, path: str) -> Entry | None:
+        entry = self._entries.get((owner, path))
+        if entry is None or not self._is_current(owner, path, entry.stamp):
+            return None
+        with suppress(KeyError):  # another thread has just evicted it
+            self._entries.move_to_end((owner, path))
+        return entry
 
-    def put(self, store: Store, stat: Stat, ticket: Ticket, *, abridged: bool = False) -> None:
-        """Keep `stat`, unless something later is known."""
-        if stat.is_dir or stat.path.endswith("/") or not self._holds(store, stat.path, ticket):
+    def put(self, owner: Owner, entry: Entry) -> None:
+        """Keep an entry, unless a later one is known."""
+        path, entries = entry.stat.path, self._entries
+        if entry.stat.is_dir or path.endswith("/") or not self._is_current(owner, path, entry.stamp):
             return
-        key = store, stat.path
-        with self._lock:
-            if key not in self._entries or self._entries[key].ticket <= ticket:
-                self._entries[key] = Entry(stat, ticket, abridged)
+        known = entries.pop((owner, path), None)
+        entries[owner, path] = known if known is not None and known.stamp > entry.stamp else entry
+        if len(entries) > self._max_entries:
+            try:  # noqa: SIM105 - `suppress` would slow long listings down
+                entries.popitem(last=False)
+            except KeyError:
+                pass
 
-    def stat(self, store: Store, path: str) -> Stat:
-        return self.entry(store, path).stat
+    def drop(self, owner: Owner, path: str) -> None:
+        self._entries.pop((owner, path), None)
 
-    def entry(self, store: Store, path: str) -> Entry:
-        """A full stat: the cached one, or that of one request for all who ask meanwhile."""
-        entry = self.get(store, path)
-        if entry is not None and not entry.abridged:
-            self._counters.add("stat_hits")
-            return entry
-        self._counters.add("stat_misses")
-        return self.share(store, path, "stat", partial(self._load, store, path))
-
-    def share(self, store: Store, path: str, purpose: object, request: Callable[[Ticket], _T]) -> _T:
-        """Make `request`, or wait for the same one in flight if its answer would still be good."""
-        key = store, path, purpose
+    def share(self, owner: Owner, path: str, purpose: object, request: Callable[[Stamp], _T]) -> _T:
+        """Make `request`, or wait for the same one in flight if its answer would still be current."""
+        key = owner, path, purpose
+        if in_shared_work():
+            return request(self._log.stamp())
         while True:
-            with self._lock:
-                flight = self._flights.get(key)
-                leading = flight is None or flight[1].done or not self._holds(store, path, flight[0])
-                if flight is None or leading:
-                    ticket = self._changes.ticket()
-                    flight = self._flights[key] = ticket, Task(partial(request, ticket))
+            stamp = self._log.stamp()
+            mine = stamp, Task(partial(request, stamp), shared=True)
+            found = self._requests.setdefault(key, mine)
+            if found is not mine and (found[1].done or not self._is_current(owner, path, found[0])):
+                found = self._requests[key] = mine
             try:
-                result: _T = flight[1].result()
+                result: _T = found[1].result()
                 return result
-            except CancelledError:  # the thread that made the request was interrupted
-                if leading:
+            except CancelledError:  # if it was another call that gave up, this one asks for itself
+                check_cancelled()
+                if found is mine:
                     raise
             finally:
-                with self._lock:
-                    if self._flights.get(key) is flight and flight[1].done:
-                        del self._flights[key]
+                if found is mine:
+                    if self._requests.get(key) is mine:
+                        self._requests.pop(key, None)
+                    mine[1].stop()
 
-    def clear(self) -> None:
-        with self._lock:
-            self._entries.clear()
-
-    def _load(self, store: Store, path: str, ticket: Ticket) -> Entry:
-        entry = self.get(store, path)  # a request may have ended between the caller's miss and now
-        if entry is not None and not entry.abridged:
-            return entry
-        try:
-            stat = store.fresh_stat(path)
-        except NotFoundError:
-            with self._lock:
-                self._entries.pop((store, path), None)
-            store.process.blocks.forget(store, path)
-            raise
-        self.put(store, stat, ticket)
-        return Entry(stat, ticket)
-
-    def _holds(self, store: Store, path: str, ticket: Ticket) -> bool:
-        ttl, age = store.settings.stat_ttl, self._changes.clock() - ticket.time
-        fresh = ttl > 0 and age <= ttl and age != math.inf  # that age is too old for an endless TTL too
-        return fresh and not self._changes.since(store.scheme, path, ticket.tick)
+    def _is_current(self, owner: Owner, path: str, stamp: Stamp) -> bool:
+        age = self._log.clock() - stamp.time
+        fresh = owner.ttl > 0 and age <= owner.ttl and age != math.inf  # that age is too old for an endless TTL too
+        return fresh and not self._log.changed(owner.scheme, path, stamp.sequence)

@@ -33,7 +33,7 @@ def mb(
     at = locate(bucket)
     if not at.scheme:
         raise BadParameter(f"{bucket!r} has no scheme; write a bucket as gs://name")
-    at.store.retry(at.path, at.store.driver.make_bucket, at.path, BucketOptions(project=project, location=location))
+    at.store.make_bucket(at.path, BucketOptions(project=project, location=location))
 
 
 def sign(

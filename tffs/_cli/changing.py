@@ -96,7 +96,9 @@ def _remove_all(path: str, operands: list[Operand], recursive: bool, errors: Err
 
 def _refuse_slip(at: Location) -> None:
     """As rm does: these come from a stray space or an empty variable more often than from a wish."""
-    if not at.store.flat and (at.path.rstrip("/").rpartition("/")[2] in (".", "..") or transfer.place(at) == "/"):
+    if not at.store.is_object_store and (
+        at.path.rstrip("/").rpartition("/")[2] in (".", "..") or transfer.place(at) == "/"
+    ):
         raise InvalidArgumentError("'/', '.' and '..' are never removed; name the directory itself", at.url)
 
 

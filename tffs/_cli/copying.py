@@ -125,11 +125,11 @@ def _landings(
     if not directories.spelled_as_directory(target) and not _is_directory(target):
         if not several and len(operands) == 1:
             return [(operands[0], target)]
-        if not target.store.flat or directories.isfile(target):
+        if not target.store.is_object_store or directories.isfile(target):
             raise NotDirectoryError(
                 "several sources need a directory to go into; end it in '/' to make one", target.url
             )
-    if not target.store.flat:
+    if not target.store.is_object_store:
         transfer.make_directory(target)
     return list(_into(operands, target, errors, moving))
 
@@ -152,9 +152,9 @@ def _into(
                 yield operand, directory  # as `cp -r source/. directory` copies what is in the source
                 continue
             to = transfer.inside(directory, name)
-            if not to.store.flat:
+            if not to.store.is_object_store:
                 find_unlinked(to)
-            claim = f"{name}/" if is_dir and to.store.flat else name  # a bucket can hold both
+            claim = f"{name}/" if is_dir and to.store.is_object_store else name  # a bucket can hold both
             if claim in taken and (moving or not is_dir):
                 raise AlreadyExistsError(f"it would replace what {taken[claim]!r} becomes: {to.url!r}", source.url)
             taken[claim] = source.url

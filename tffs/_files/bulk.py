@@ -13,7 +13,8 @@ from tffs._base import process
 from tffs._base.pool import Task
 from tffs._base.settings import MIB
 from tffs._base.uri import PathArg
-from tffs._files.reader import Reader, gunzip, read_stored, restarting
+from tffs._files.reader import Reader, gunzip, read_stored
+from tffs._files.restart import restarting
 from tffs._mounts import Location
 from tffs.errors import InvalidArgumentError, OpError, UnimplementedError
 
@@ -26,16 +27,15 @@ _MERGE_GAP = MIB // 2  # fetching this much for nothing takes less time than a r
 
 
 def read_bytes(at: Location, raw: bool) -> bytes:
-    store = at.store
-    if "open" not in store.offers:
+    if (file := at.store.open_native(at.path, "rb")) is None:
         stored, gzipped = read_stored(at)
         return gunzip(at, stored) if gzipped and not raw else stored
     try:
-        with store.driver.open(at.path, "rb", None, None, None) as file:
+        with file:
             data: bytes = file.read()
             return data
     except Exception as error:
-        raise store.translate(error, at.path)  # noqa: B904 - translate sets the cause
+        raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
 
 
 class _Encoded(NamedTuple):
@@ -93,7 +93,7 @@ def read_many(
             yield result
     finally:
         for pending in (*admitted, *waiting):
-            pending.task.cancel()
+            pending.task.stop()
 
 
 def _begin(locate: Callable[[PathArg], Location], path: PathArg) -> bytes | _Encoded | Reader | OpError:
@@ -107,7 +107,7 @@ def _begin(locate: Callable[[PathArg], Location], path: PathArg) -> bytes | _Enc
 
 def _finish(reader: Reader) -> bytes | _Encoded | OpError:
     try:
-        if "open" in reader.at.store.offers:
+        if "open" in reader.at.store.capabilities:
             return read_bytes(reader.at, raw=False)
         stored, gzipped = read_stored(reader.at, reader)
         return _Encoded(reader.at, stored) if gzipped else stored

@@ -1,4 +1,4 @@
-"""What a path is, on stores with real directories and on flat ones, where a directory is a prefix or a marker."""
+"""Whether a path is a file or a directory. In an object store, a directory is a prefix or a marker."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing
 
+from tffs._files.restart import restarting
 from tffs._mounts import Location
-from tffs._store import commit
 from tffs._store.store import Store
 from tffs.errors import (
     AlreadyExistsError,
-    FileChangedError,
     InvalidArgumentError,
     IsDirectoryError,
     NotDirectoryError,
@@ -26,7 +25,6 @@ from tffs.plugin import CreateOptions, ListOptions, Stat
 
 _ONE = ListOptions(limit=1)
 _TWO = ListOptions(limit=2)
-_REMOVE_TRIES = 8
 
 
 def spelled_as_directory(at: Location) -> bool:
@@ -39,7 +37,7 @@ def is_marker(entry: Stat) -> bool:
 
 
 def has_directory(store: Store, prefix: str) -> bool:
-    """On a flat store: whether there is a marker, or anything under it."""
+    """On an object store: whether there is a marker, or anything under it."""
     if not prefix:
         return True
     with closing(store.list(prefix, _ONE)) as entries:
@@ -49,14 +47,14 @@ def has_directory(store: Store, prefix: str) -> bool:
 def stat(at: Location, *, fresh: bool = False) -> Stat:
     """With `fresh`, for a call that changes data: never from the cache, and of a link even if it leads nowhere."""
     store = at.store
-    if store.flat and spelled_as_directory(at):
+    if store.is_object_store and spelled_as_directory(at):
         if not has_directory(store, at.path):
             raise missing_directory(at)
         return Stat(path=at.path, is_dir=True)
     try:
         return store.fresh_stat(at.path, of_link=True) if fresh else store.stat(at.path)
     except NotFoundError:
-        if not (store.flat and has_directory(store, at.prefix)):
+        if not (store.is_object_store and has_directory(store, at.prefix)):
             raise
     return Stat(path=at.path, is_dir=True)
 
@@ -78,7 +76,7 @@ def isfile(at: Location) -> bool:
 
 def isdir(at: Location) -> bool:
     try:
-        return has_directory(at.store, at.prefix) if at.store.flat else at.store.stat(at.path).is_dir
+        return has_directory(at.store, at.prefix) if at.store.is_object_store else at.store.stat(at.path).is_dir
     except (NotFoundError, NotDirectoryError):
         return False
 
@@ -96,7 +94,7 @@ def file_stat(at: Location, *, fresh: bool = False, of_link: bool = False) -> St
 
 
 def require_file_spelling(at: Location) -> None:
-    if at.store.flat and spelled_as_directory(at):
+    if at.store.is_object_store and spelled_as_directory(at):
         stat(at)
         raise is_a_directory(at)
 
@@ -107,14 +105,7 @@ def check_target(at: Location) -> None:
     store.require_writable(at.path)
     if spelled_as_directory(at):
         raise IsDirectoryError("a path that ends in '/' names a directory; add the file's own name", at.url)
-    check_name(store, at.path)
-
-
-def check_name(store: Store, path: str) -> None:
-    try:
-        store.driver.check_name(path)
-    except Exception as error:
-        raise store.translate(error, path)  # noqa: B904 - translate sets the cause
+    store.check_name(at.path)
 
 
 def is_a_directory(at: Location) -> IsDirectoryError:
@@ -122,11 +113,11 @@ def is_a_directory(at: Location) -> IsDirectoryError:
 
 
 def explain_missing_file(at: Location, error: NotFoundError) -> OpError:
-    """A flat store says "missing" of a directory too, and of every file in a bucket that is missing."""
+    """An object store says "missing" of a directory too, and of every file in a bucket that is missing."""
     if not at.explains_missing:
         return error
     try:
-        return is_a_directory(at) if at.store.flat and has_directory(at.store, at.prefix) else error
+        return is_a_directory(at) if at.store.is_object_store and has_directory(at.store, at.prefix) else error
     except NotFoundError as no_bucket:
         no_bucket.filename = at.url
         return no_bucket
@@ -135,7 +126,7 @@ def explain_missing_file(at: Location, error: NotFoundError) -> OpError:
 
 
 def missing_directory(at: Location) -> OpError:
-    """Why a flat store's listing was empty."""
+    """Why an object store's listing was empty."""
     name = at.path.removesuffix("/")
     if name and not name.endswith("/") and (found := at.store.find(name)) is not None and not found.is_dir:
         return NotDirectoryError("it is a file, and this call needs a directory", at.url)
@@ -156,27 +147,20 @@ def children(at: Location) -> Iterator[Stat]:
                 RuntimeWarning,
                 stacklevel=3,
             )
-    if empty and prefix and at.store.flat:
+    if empty and prefix and at.store.is_object_store:
         raise missing_directory(at)
 
 
 def remove(at: Location) -> None:
-    store = at.store
-    store.require_writable(at.path)
-    for tries_left in reversed(range(_REMOVE_TRIES)):
-        try:
-            return commit.delete(store, at.path, file_stat(at, fresh=True, of_link=True).version)
-        except FileChangedError:
-            if not tries_left:
-                raise
-    return None
+    at.store.require_writable(at.path)
+    restarting(lambda: at.store.delete(at.path, file_stat(at, fresh=True, of_link=True).version))
 
 
 def mkdir(at: Location) -> None:
     store = at.store
     store.require_writable(at.path)
-    if not store.flat:
-        store.retry(at.path, store.driver.mkdir, at.path)
+    if not store.is_object_store:
+        store.mkdir(at.path)
         return
     name = at.path.removesuffix("/")
     if has_directory(store, at.prefix):
@@ -187,9 +171,9 @@ def mkdir(at: Location) -> None:
 
 
 def mark(store: Store, prefix: str) -> None:
-    """Write a flat store's marker."""
-    check_name(store, prefix)
-    commit.put(store, prefix, CreateOptions(), b"")
+    """Write an object store's marker."""
+    store.check_name(prefix)
+    store.put(prefix, CreateOptions(), b"")
 
 
 def makedirs(at: Location, *, exist_ok: bool) -> None:
@@ -198,7 +182,7 @@ def makedirs(at: Location, *, exist_ok: bool) -> None:
             mkdir(at)
         except NotFoundError:
             parent = at.path.rstrip("/").rpartition("/")[0]
-            if at.store.flat or not parent:
+            if at.store.is_object_store or not parent:
                 raise
             makedirs(at.to(parent), exist_ok=True)
             mkdir(at)
@@ -210,8 +194,8 @@ def makedirs(at: Location, *, exist_ok: bool) -> None:
 def rmdir(at: Location) -> None:
     store = at.store
     store.require_writable(at.path)
-    if not store.flat:
-        store.retry(at.path, store.driver.rmdir, at.path)
+    if not store.is_object_store:
+        store.rmdir(at.path)
         return
     if not at.path:
         raise InvalidArgumentError("the top of a store cannot be removed", at.url)
@@ -222,4 +206,4 @@ def rmdir(at: Location) -> None:
                 raise NotEmptyError("the directory is not empty; rmtree removes it with what it holds", at.url)
     if marker is None:
         raise missing_directory(at)
-    commit.delete(store, marker.path, marker.version)
+    store.delete(marker.path, marker.version)

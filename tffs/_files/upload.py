@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import io
 import os
+import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import cast
 
 from tffs._base import memory
-from tffs._base.pool import Task, check_cancelled
+from tffs._base.cancellation import check_cancelled, shielded
+from tffs._base.log import log
+from tffs._base.pool import Task
+from tffs._base.process import Process
 from tffs._base.settings import StoreSettings
 from tffs._files.reader import Reader, is_gzipped
 from tffs._mounts import Location
 from tffs._store import commit
-from tffs._store.retry import log
-from tffs._store.store import Store
+from tffs._store.store import DELETE_BATCH, OpenUpload, Store
 from tffs.errors import (
     AlreadyExistsError,
     FileChangedError,
@@ -29,7 +32,7 @@ from tffs.errors import (
     UnavailableError,
     UnimplementedError,
 )
-from tffs.plugin import CreateOptions, Stat, Upload
+from tffs.plugin import CreateOptions, Stat
 
 _COMPOSE_LIMIT = 32
 _PARTS_IN_FLIGHT = 8
@@ -37,8 +40,15 @@ _LARGEST_GROWTH = 4
 _APPEND_TRIES = 16
 
 
-class Spool:
+def _long_uploads(process: Process) -> weakref.WeakSet[BufferedUpload]:
+    """Those that have sent a chunk, and have not ended."""
+    return weakref.WeakSet()
+
+
+class BufferedUpload:
     """One upload. A remote store gets whole chunks, one in flight while the next fills; any other gets each write."""
+
+    _seconds_to_finish = 0.0  # for the requests in flight, when the upload is aborted
 
     def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
         self.store = store
@@ -49,7 +59,7 @@ class Spool:
         self._crc = 0
         self._chunk = store.settings.chunk_size
         self._buffer = io.BytesIO()
-        self._upload: Upload | None = None
+        self._upload: OpenUpload | None = None
         self._in_flight: deque[Task[None]] = deque()
         if not store.remote:
             self._send(b"")
@@ -72,25 +82,29 @@ class Spool:
 
     def commit(self) -> Stat:
         if not self.sent:
-            return commit.put(self.store, self.path, self.options, self.unsent())
+            return self.store.put(self.path, self.options, self.unsent())
         if self._buffer.tell():
             self._dispatch()
         self._drain(0)
-        self.store.process.uploads.discard(self)
+        self.store.process.attached(_long_uploads).discard(self)
         return self._publish(self._crc if self.store.remote else None)
 
     def abort(self) -> None:
-        self.store.process.uploads.discard(self)
+        self.store.process.attached(_long_uploads).discard(self)
         self._buffer = io.BytesIO()
         for task in self._in_flight:
             task.cancel()
+        deadline = time.monotonic() + self._seconds_to_finish
         for task in self._in_flight:
-            task.wait()
+            if not task.wait(max(0, deadline - time.monotonic())):
+                task.stop()
+        for task in self._in_flight:
+            task.join()
         self._discard()
 
     def _next_chunk(self) -> int:
         """Each chunk waits a round trip, so those of a long upload grow, unless other uploads need the memory."""
-        chunk, uploads = self.store.settings.chunk_size, self.store.process.uploads
+        chunk, uploads = self.store.settings.chunk_size, self.store.process.attached(_long_uploads)
         uploads.add(self)
         if len(uploads) > 1 or chunk != StoreSettings.chunk_size:
             return chunk
@@ -115,33 +129,30 @@ class Spool:
     def _send(self, data: bytes) -> None:
         store, self.sent = self.store, True
         if self._upload is None:
-            self._upload = store.retry(self.path, commit.begin, store, self.path, self.options)
+            self._upload = store.begin_upload(self.path, self.options)
         if data:
-            store.once(self.path, self._upload.write, data)
-            if store.remote:
-                store.process.counters.add("bytes_written", len(data))
+            store.write_upload(self._upload, data)
 
     def _publish(self, crc: int | None) -> Stat:
         assert self._upload is not None
-        return commit.publish(
-            self.store, self.path, self.options, self._upload.commit, self.size, crc, repeatable=False
-        )
+        return self.store.commit_upload(self._upload, self.size, crc)
 
     def _discard(self) -> None:
         if self._upload is not None:
-            with suppress(OpError):  # an upload that was never committed does no harm
-                self.store.once(self.path, self._upload.abort)
+            self.store.abort_upload(self._upload)
 
 
-class CompositeSpool(Spool):
+class CompositeUpload(BufferedUpload):
     """Each chunk goes up as a file of its own, several at once, and the store joins them."""
+
+    _seconds_to_finish = 2.0  # a part whose request is stopped may still appear, after it has been deleted
 
     def __init__(self, store: Store, path: str, options: CreateOptions) -> None:
         super().__init__(store, path, options)
         self._parts: dict[str, Stat | None] = {}  # in order; None until it has arrived
 
     def _start(self, data: bytes) -> None:
-        self._add_part(partial(commit.put, self.store, options=CreateOptions(), data=data))
+        self._add_part(partial(self.store.put, options=CreateOptions(), data=data))
 
     def _next_chunk(self) -> int:
         return self._chunk
@@ -167,9 +178,9 @@ class CompositeSpool(Spool):
             first = len(self._parts)
             for start in range(0, len(parts), _COMPOSE_LIMIT):
                 group = parts[start : start + _COMPOSE_LIMIT]
-                self._add_part(partial(compose, self.store, group, options=CreateOptions(), crc=None))
+                self._add_part(partial(self.store.compose, group, options=CreateOptions(), crc=None))
             parts = self._arrived(first)
-        stat = compose(self.store, parts, self.path, self.options, crc)
+        stat = self.store.compose(parts, self.path, self.options, crc)
         self._discard()
         return stat
 
@@ -183,7 +194,7 @@ class Append:
 
     Args:
         base: the file when it was last seen, or None if it was missing.
-        seen: the tick of the process's record of changes at which `base` held.
+        seen: the store's `change_mark` from when `base` was current.
         pinned: raise if another writer has changed the file since, rather than append to that writer's version.
     """
 
@@ -193,7 +204,7 @@ class Append:
         self._base = base
         self._seen = seen
         self._pinned = pinned
-        self._part = Spool(self._store, part_beside(at.path), CreateOptions(like=base))
+        self._part = BufferedUpload(self._store, part_beside(at.path), CreateOptions(like=base))
         self._uploaded: Stat | None = None
         self._leftover = False
 
@@ -213,7 +224,7 @@ class Append:
         self._clean_up()
 
     def _join(self) -> Stat:
-        if not self._pinned and self._store.process.changes.since(self._store.scheme, self._path, self._seen):
+        if not self._pinned and self._store.changed_since(self._path, self._seen):
             self._base = self._store.find(self._path)  # GCS would refuse the old one, but an emulator would not
         for _ in range(1 if self._pinned else _APPEND_TRIES):
             base = self._base
@@ -231,18 +242,18 @@ class Append:
     def _attempt(self, base: Stat | None, options: CreateOptions) -> Stat:
         store = self._store
         if base is None and not self._part.sent:
-            return commit.put(store, self._path, options, self._part.unsent())
+            return store.put(self._path, options, self._part.unsent())
         if self._uploaded is None:
             self._leftover = True
             self._uploaded = _temporary(self._part.commit)
         part, crc = self._uploaded, self._uploaded.crc32c
         if base is None:
-            return compose(store, [part], self._path, options, crc)
+            return store.compose([part], self._path, options, crc)
         if store.remote and base.crc32c is not None and crc is not None:
             from tffs._base.checksum import combine
 
-            return compose(store, [base, part], self._path, options, combine(base.crc32c, crc, part.size))
-        return compose(store, [base, part], self._path, options, None)
+            return store.compose([base, part], self._path, options, combine(base.crc32c, crc, part.size))
+        return store.compose([base, part], self._path, options, None)
 
     def _clean_up(self) -> None:
         if self._leftover:
@@ -250,17 +261,19 @@ class Append:
             _delete_parts(self._store, [self._uploaded or Stat(path=self._part.path)])
 
 
-def spool(store: Store, path: str, options: CreateOptions) -> Spool:
-    composite = store.settings.composite_uploads and store.remote and "compose" in store.offers
-    return (CompositeSpool if composite else Spool)(store, path, commit.prepared(store, path, options))
+def begin(store: Store, path: str, options: CreateOptions) -> BufferedUpload:
+    composite = store.settings.composite_uploads and store.remote and "compose" in store.capabilities
+    return (CompositeUpload if composite else BufferedUpload)(store, path, store.prepare(path, options))
 
 
-def append(at: Location, options: CreateOptions, base: Stat | None, *, seen: int, pinned: bool) -> Spool | Append:
+def append(
+    at: Location, options: CreateOptions, base: Stat | None, *, seen: int, pinned: bool
+) -> BufferedUpload | Append:
     store = at.store
     conditional = append_options(store, at.path, options, base)
-    if "compose" in store.offers:
+    if "compose" in store.capabilities:
         return Append(at, options, base, seen=seen, pinned=pinned)
-    rewrite = Spool(store, at.path, conditional)
+    rewrite = BufferedUpload(store, at.path, conditional)
     if base is not None:
         reader = Reader(at, base)
         try:
@@ -278,7 +291,7 @@ def append_options(store: Store, path: str, options: CreateOptions, base: Stat |
     """The file keeps its attributes, and the write holds only if the file is still `base`."""
     require_versions(store, path)
     if base is None:
-        return commit.prepared(store, path, replace(options, if_absent=True, if_version=None))
+        return store.prepare(path, replace(options, if_absent=True, if_version=None))
     if base.is_dir:
         raise IsDirectoryError("it is a directory, not a file", store.url(path))
     if is_gzipped(base):
@@ -292,11 +305,11 @@ def append_options(store: Store, path: str, options: CreateOptions, base: Stat |
         metadata={**commit.without_token(base.metadata), **options.metadata},
         like=base,
     )
-    return commit.prepared(store, path, kept)
+    return store.prepare(path, kept)
 
 
 def require_versions(store: Store, path: str) -> None:
-    if not store.driver.supports_if_version:
+    if not store.supports_if_version:
         raise UnimplementedError(
             f"{store.scheme}:// cannot add to a file all-or-nothing, since it cannot guarantee the file's version. "
             "Write the whole file, or on local disk leave out atomic=True",
@@ -304,20 +317,12 @@ def require_versions(store: Store, path: str) -> None:
         )
 
 
-def compose(store: Store, parts: Sequence[Stat], path: str, options: CreateOptions, crc: int | None) -> Stat:
-    if not commit.is_conditional(options) and store.driver.supports_metadata:
-        # The parts may go with the first success, so a retry cannot simply do it again.
-        options = commit.with_token(options)
-    attempt = partial(store.driver.compose, parts, path, options)
-    return commit.publish(store, path, options, attempt, sum(part.size for part in parts), crc)
-
-
 def part_beside(path: str) -> str:
     return f"{path[: path.rfind('/') + 1]}.tffs-part-{os.urandom(12).hex()}"
 
 
 def _temporary(make: Callable[[], Stat]) -> Stat:
-    """Make a part. A doubt about it is no doubt about the file that it is for."""
+    """Make a part. If its outcome is unknown, the target file is still unchanged."""
     try:
         return make()
     except OutcomeUnknownError as error:
@@ -326,6 +331,8 @@ def _temporary(make: Callable[[], Stat]) -> Stat:
 
 
 def _delete_parts(store: Store, parts: Sequence[Stat]) -> None:
-    for start in range(0, len(parts), commit.BATCH):
-        for path, error in commit.delete_many(store, parts[start : start + commit.BATCH]).items():
+    for start in range(0, len(parts), DELETE_BATCH):
+        with shielded():
+            failures = store.delete_many(parts[start : start + DELETE_BATCH])
+        for path, error in failures.items():
             log.warning("could not delete the temporary part %r: %s", store.url(path), error.message)

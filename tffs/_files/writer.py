@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Self, TypeVar
 
+from tffs._base.pool import spare
 from tffs._files import directories, upload
 from tffs._mounts import Location
 from tffs._store import commit
@@ -26,7 +27,8 @@ from tffs.plugin import CreateOptions, Stat
 
 _T = TypeVar("_T")
 
-_INTERRUPTED_WAIT = 0.3  # seconds that Ctrl-C spends on cleaning up; the rest goes on in the background
+# Seconds that an abort waits for its cleaning up. The rest goes on in the background.
+_ABORT_WAIT, _INTERRUPTED_WAIT = 3.0, 0.3
 
 
 class Writer:
@@ -42,11 +44,11 @@ class Writer:
         self._lock = threading.RLock()
         self._options = options
         self._pinned = not append or options.if_version is not None
-        self._seen = store.process.changes.ticket().tick
+        self._seen = store.change_mark()
         self._failure: OpError | None = None
         self._interrupted = AbortedError("the write was interrupted, and cannot go on. Open it anew", at.url)
         directories.check_target(at)
-        self._upload: upload.Spool | upload.Append | None
+        self._upload: upload.BufferedUpload | upload.Append | None
         if append:
             upload.require_versions(store, at.path)
             base = store.find(at.path)
@@ -55,7 +57,7 @@ class Writer:
             self.position = base.size if base else 0
             self._upload = upload.append(at, options, base, seen=self._seen, pinned=self._pinned)
         else:
-            self._upload = upload.spool(store, at.path, options)
+            self._upload = upload.begin(store, at.path, options)
 
     @property
     def inherited(self) -> bool:
@@ -79,10 +81,14 @@ class Writer:
         self.finished = True
         if self._upload is None or self.inherited:
             return
-        if not self._store.remote or (wait and isinstance(sys.exception(), Exception | None)):
+        if not self._store.remote:
             self._discard()
         elif not sys.is_finalizing():
-            self._store.process.pool.submit(self._discard).wait(_INTERRUPTED_WAIT if wait else 0)
+            task = spare.submit(self._discard)
+            if wait and not task.queued:
+                task.run()
+            elif wait:
+                task.wait(_ABORT_WAIT if isinstance(sys.exception(), Exception | None) else _INTERRUPTED_WAIT)
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +109,7 @@ class Writer:
     def _publish(self) -> Stat:
         if self._upload is not None:
             self.stat = self._upload.commit()
-            self._seen = self._store.process.changes.ticket().tick
+            self._seen = self._store.change_mark()
             self._upload = None
         assert self.stat is not None
         return self.stat
@@ -159,7 +165,7 @@ def create_options(
         isinstance(metadata, Mapping) and all(isinstance(text, str) for pair in metadata.items() for text in pair)
     ):
         raise InvalidArgumentError("metadata must map str to str", at.url)
-    kept = at.store.driver.supports_metadata
+    kept = at.store.supports_metadata
     return CreateOptions(
         if_absent="x" in mode,
         if_version=None if if_version is None else str(if_version),

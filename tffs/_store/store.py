@@ -1,192 +1,128 @@
-"""The only caller of a driver. It translates errors, retries, checks what comes back, and keeps the caches honest."""
+"""The only caller of a driver. Its methods retry, raise the errors of tffs, and return checked results."""
 
 from __future__ import annotations
 
-import errno
-import importlib
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import IO, Any, TypeVar
 
-import tffs.errors as errors
 from tffs._base import uri
-from tffs._base.cancellation import Watch
-from tffs._base.pool import Task
-from tffs._base.registry import implements, name_of
-from tffs._base.settings import STORE_NAMES, StoreSettings, resolve
-from tffs._base.setup import setup_lock
-from tffs._store.retry import Backoff
-from tffs.errors import FileChangedError, NotFoundError, OpError, PluginError, UnimplementedError
-from tffs.plugin import Download, Driver, ListOptions, ReadOptions, Stat, Transfer
-
-if TYPE_CHECKING:
-    from tffs._base.process import Process
+from tffs._base.cancellation import check_cancelled
+from tffs._base.registry import implements
+from tffs._store import commit, listing
+from tffs._store.calls import Calls
+from tffs._store.download import Downloader, Head, Piece
+from tffs._store.source import Source
+from tffs.errors import DataLossError, NotFoundError, OpError, PermissionDeniedError, UnimplementedError
+from tffs.plugin import BucketOptions, CreateOptions, DeleteOptions, Driver, ListOptions, SignOptions, Stat, Upload
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
+DELETE_BATCH = 100  # the most files that one `delete_many` gets
+
 _OPTIONAL = (
-    "create",
-    "open",
-    "mmap",
-    "lstat",
-    "list_tree",
-    "list_siblings",
-    "delete_many",
-    "copy",
-    "rename",
-    "compose",
+    *("create", "open", "mmap", "lstat", "list_tree", "list_siblings"),
+    *("delete_many", "copy", "rename", "compose", "make_bucket"),
 )
 _EVERYTHING = ListOptions()
-_BY_CLASS: dict[type[OSError], type[OpError]] = {
-    FileNotFoundError: errors.NotFoundError,
-    FileExistsError: errors.AlreadyExistsError,
-    PermissionError: errors.PermissionDeniedError,
-    IsADirectoryError: errors.IsDirectoryError,
-    NotADirectoryError: errors.NotDirectoryError,
-    ConnectionRefusedError: errors.UnreachableError,
-    ConnectionError: errors.UnavailableError,
-}
-_BY_NUMBER: dict[int | None, type[OpError]] = {
-    errno.ENOTEMPTY: errors.NotEmptyError,
-    errno.EROFS: errors.PermissionDeniedError,
-    errno.ENOTSUP: errors.UnimplementedError,
-    **dict.fromkeys((errno.EINVAL, errno.ENAMETOOLONG), errors.InvalidArgumentError),
-    **dict.fromkeys((errno.ELOOP, errno.EBUSY, errno.ETXTBSY), errors.FailedPreconditionError),
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.EFBIG), errors.ResourceExhaustedError),
-}
 
 
-class _Context:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.scheme = store.scheme
-        self.timeout = store.settings.timeout
+@dataclass(frozen=True, slots=True)
+class OpenUpload:
+    """An upload between `begin_upload` and its commit or abort."""
 
-    def retry(self, call: Callable[[], _T]) -> _T:
-        result = self._store.retry(None, call)
-        self._store.reached = True
-        return result
+    path: str
+    options: CreateOptions
+    _upload: Upload
+    # A call that Ctrl-C has abandoned may still be running, and a driver's upload takes one call at a time.
+    _turn: threading.Lock = field(default_factory=threading.Lock)
 
-    def submit(self, call: Callable[[], _T]) -> Task[_T]:
-        return self._store.process.pool.submit(call)
-
-    def watch(self, transfer: Transfer) -> Watch:
-        return Watch(transfer)
-
-    def import_module(self, name: str) -> ModuleType:
-        with setup_lock:
-            return importlib.import_module(name)
-
-    def count_request(self) -> None:
-        self._store.process.counters.add("requests")
+    def _in_turn(self, call: Callable[..., _T], *args: object) -> _T:
+        with self._turn:
+            return call(*args)
 
 
 class Store:
-    """One driver in one process."""
+    """One driver in one process.
 
-    def __init__(self, scheme: str, driver: type[Driver], settings: Mapping[str, Any], process: Process) -> None:
-        self.scheme = scheme
-        self.process = process
-        self.settings = resolve(StoreSettings, settings)
-        self.offers = frozenset(operation for operation in _OPTIONAL if implements(driver, operation))
-        self._plugin = name_of(driver)
-        self.remote = False
-        self.reached = False  # the store has answered at least once
-        try:
-            self.driver = driver(_Context(self), **{k: v for k, v in settings.items() if k not in STORE_NAMES})
-        except Exception as error:
-            raise self.translate(error, None)  # noqa: B904 - translate sets the cause
-        process.drivers.append(self.driver)
-        self.remote = self.driver.remote
-        self.flat = not self.driver.directories
-        self._counted = self.remote and not self.driver.counts_requests
-        self.extend_crc: Callable[[int, bytes | memoryview], int] | None = None
+    Attributes:
+        is_object_store: it has no real directories, and the core infers them from names.
+        capabilities: the optional methods that the driver has.
+    """
+
+    def __init__(self, driver: Driver, calls: Calls) -> None:
+        self._driver, self._calls, self._errors = driver, calls, calls.errors
+        self._downloader = Downloader(calls, lambda path, options: driver.read(path, options))
+        self.scheme, self.settings = calls.errors.scheme, calls.settings
+        self.process, self.link = calls.process, calls.link
+        self.url, self.translate = calls.errors.url, calls.errors.translate
+        self.remote = driver.remote
+        self.is_object_store = not driver.directories
+        self.supports_if_absent = driver.supports_if_absent
+        self.supports_if_version = driver.supports_if_version
+        self.supports_metadata = driver.supports_metadata
+        self.capabilities = frozenset(name for name in _OPTIONAL if implements(type(driver), name))
+        self.extend_crc: Callable[[int, Piece], int] | None = None
         if self.remote:
             from tffs._base.checksum import extend
 
             self.extend_crc = extend
-
-    def url(self, path: str) -> str:
-        return path if self.scheme == uri.LOCAL else uri.join(self.scheme, path)
-
-    def translate(self, error: Exception, path: str | None) -> OpError:
-        """Whatever a driver raised, as a tffs error with the full path."""
-        if isinstance(error, OpError):
-            result = error
-        elif isinstance(error, OSError):
-            kind = next((ours for theirs, ours in _BY_CLASS.items() if isinstance(error, theirs)), None)
-            if isinstance(error, TimeoutError):
-                kind = errors.UnavailableError if self.remote else errors.DeadlineExceededError
-            kind = kind or _BY_NUMBER.get(error.errno)
-            message = error.strerror or str(error) or type(error).__name__
-            result = kind(message) if kind else errors.UnknownError(f"{message} (from {self._plugin})")
-            result.errno = error.errno or result.errno
-            result.__cause__ = None if error.errno else error
-        else:
-            result = self.blame(f"raised {error!r}", None)
-            result.__cause__ = error
-        if result.filename is None and path is not None:
-            result.filename = self.url(path)
-        return result
-
-    def blame(self, fault: str, path: str | None) -> PluginError:
-        message = f"the {self.scheme}:// plugin {self._plugin} {fault}. Report this to its authors"
-        return PluginError(message, None if path is None else self.url(path))
-
-    def once(self, path: str | None, call: Callable[..., _T], *args: Any) -> _T:
-        """One call of the driver."""
-        if self._counted and path is not None:
-            self.process.counters.add("requests")
-        try:
-            return call(*args)
-        except Exception as error:
-            raise self.translate(error, path)  # noqa: B904 - translate sets the cause
-
-    def retry(self, path: str | None, call: Callable[..., _T], *args: Any) -> _T:
-        """A call of the driver that is safe to repeat."""
-        started, backoff = time.monotonic(), None
-        while True:
-            try:
-                return self.once(path, call, *args)
-            except OpError as error:
-                backoff = self.pause(error, backoff, started)
-
-    def pause(self, error: OpError, backoff: Backoff | None, started: float) -> Backoff:
-        """Sleep before the next try, or raise `error` if there is to be none."""
-        if not self.remote:
-            raise error
-        backoff = backoff or Backoff(self.settings, self.process.counters, started)
-        backoff.pause(error, ever_reached=self.reached)
-        return backoff
+        self.process.stores.add(self)
 
     def map(self, call: Callable[[_T], _R], items: Iterable[_T], ahead: int) -> Iterator[_R]:
         """In parallel if the store is remote. Threads would only slow a local one down."""
         return self.process.pool.map(call, items, ahead) if self.remote else map(call, items)
 
-    def require_writable(self, path: str) -> None:
-        if "create" not in self.offers:
-            raise UnimplementedError(
-                f"{self.scheme}:// is read-only: its plugin {self._plugin} has no create and delete", self.url(path)
-            )
+    # Without a cache these have nothing to do. `CachedStore` overrides them.
 
-    def forget(self, path: str) -> None:
-        """Drop what every filesystem of this scheme has cached of a file."""
-        if self.remote:
-            self.process.changes.record(self.scheme, path)
-            self.process.blocks.forget(self, path)
+    def invalidate(self, path: str) -> None:
+        """The file has changed by other means than this store's."""
+
+    def invalidate_tree(self, prefix: str) -> None:
+        """Anything under the directory may have changed."""
+
+    def evict(self, path: str) -> None:
+        """The file's bytes will not be read again."""
+
+    def change_mark(self) -> int:
+        """The present moment, for `changed_since`."""
+        return 0
+
+    def changed_since(self, path: str, mark: int) -> bool:
+        """Whether this process is known to have changed the file since then."""
+        return False
+
+    # Names
+
+    def require_writable(self, path: str) -> None:
+        if "create" not in self.capabilities:
+            reason = f"its plugin {self._errors.plugin} has no create and delete"
+            raise UnimplementedError(f"{self.scheme}:// is read-only: {reason}", self.url(path))
+
+    def check_name(self, path: str) -> None:
+        self._calls.direct(path, self._driver.check_name, path)
+
+    def real_path(self, path: str) -> str:
+        """The one spelling of a place, with a final slash."""
+        return uri.as_directory(self._calls.direct(path, self._driver.resolve, path))
+
+    def signed_url(self, path: str, options: SignOptions) -> str:
+        return self._calls.retry(path, partial(self._driver.signed_url, path, options))
+
+    # Stats and listings
 
     def stat(self, path: str) -> Stat:
-        """From the cache, within its TTL."""
-        if self.remote:
-            return self.process.stats.stat(self, path)
+        """A stat that may come from the cache."""
         return self.fresh_stat(path)
 
     def fresh_stat(self, path: str, *, of_link: bool = False) -> Stat:
-        call = self.driver.lstat if of_link else self.driver.stat
-        return self.checked(self.retry(path, call, path), path)
+        call = self._driver.lstat if of_link else self._driver.stat
+        return self._errors.checked(self._calls.retry(path, partial(call, path), "stat"), path)
 
     def find(self, path: str) -> Stat | None:
         """A fresh stat, or None for a missing path."""
@@ -195,140 +131,237 @@ class Store:
         except NotFoundError:
             return None
 
-    def checked(self, stat: object, path: str, *, listed: bool = False) -> Stat:
-        if not isinstance(stat, Stat):
-            fault = f"gave a {type(stat).__name__} where a Stat is due"
-        elif type(stat.path) is not str or not (stat.path.startswith(path) if listed else stat.path == path):
-            fault = f"answered with the path {stat.path!r}"
-        elif type(stat.size) is not int or stat.size < 0:
-            fault = f"gave the size {stat.size!r}"
-        elif stat.crc32c is not None and type(stat.crc32c) is not int:
-            fault = f"gave the checksum {stat.crc32c!r}, which is not an int"
-        elif type(stat.version) is not str and (
-            stat.version is not None or (self.remote and not stat.is_dir and not stat.path.endswith("/"))
-        ):
-            fault = f"gave the version {stat.version!r}, which is not a str"
-        else:
-            self.reached = True
-            return stat
-        raise self.blame(fault, path)
+    def stat_version(self, path: str, version: str) -> Stat:
+        call = partial(self._driver.stat_version, path, version)
+        return self._errors.checked(self._calls.retry(path, call, "stat"), path)
 
     def list(self, prefix: str, options: ListOptions = _EVERYTHING) -> Generator[Stat, None, None]:
         """One directory as the driver gives it, marker included."""
-        wanted = prefix + options.starts_with
-        for stat in self._listing(prefix, partial(self.driver.list, prefix, options), direct=True):
+        wanted, begin = prefix + options.starts_with, partial(self._driver.list, prefix, options)
+        for stat in listing.entries(self._calls, prefix, begin, direct=True, limit=options.limit):
             if stat.path.startswith(wanted):
                 yield stat
 
     def list_tree(self, prefix: str) -> Generator[Stat, None, None]:
-        return self._listing(prefix, partial(self.driver.list_tree, prefix), direct=False)
+        return listing.entries(self._calls, prefix, partial(self._driver.list_tree, prefix), direct=False)
 
     def list_siblings(self, prefixes: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
-        ticket = self.process.changes.ticket()
-        found = self.retry(prefixes[0], lambda: dict(self.driver.list_siblings(prefixes)))
+        found = self._calls.retry(prefixes[0], lambda: dict(self._driver.list_siblings(prefixes)), "list")
         for prefix, stats in found.items():
             for stat in stats:
-                self.process.stats.put(self, self.checked(stat, prefix, listed=True), ticket)
+                self._errors.checked(stat, prefix, listed=True)
         return found
 
-    def _listing(self, prefix: str, call: Callable[[], Iterable[Stat]], *, direct: bool) -> Generator[Stat, None, None]:
-        # A listing that breaks off starts again and skips what it gave, if a digest shows that part to be the same.
-        given = given_digest = 0
-        started, backoff = time.monotonic(), None
-        while True:
-            ticket = self.process.changes.ticket()
-            seen = digest = 0
-            try:
-                for stat in self.once(prefix, call):
-                    self.checked(stat, prefix, listed=True)
-                    if direct and "/" in stat.path[len(prefix) :]:
-                        raise self.blame(
-                            f"listed {stat.path!r}, which is not a direct entry without a final slash", prefix
-                        )
-                    seen, digest = seen + 1, hash((digest, stat.path))
-                    if seen == given and digest != given_digest:
-                        break
-                    if seen > given:
-                        if self.remote:
-                            self.process.stats.put(self, stat, ticket)
-                        yield stat
-                        given, given_digest, backoff = seen, digest, None
-            except Exception as error:
-                backoff = self.pause(self.translate(error, prefix), backoff, time.monotonic() if given else started)
-                continue
-            if (seen, digest) != (given, given_digest):
-                raise errors.AbortedError(
-                    "it changed while its listing was broken off; list it again", self.url(prefix)
-                )
-            return
+    # Reads
 
-    def download(self, path: str, start: int, stop: int) -> Download:
-        """Begin reading the current version. Pass the result on to `body`, which closes it."""
-        options = ReadOptions(start=start, stop=stop)
-        download = self._checked_download(self.retry(path, self.driver.read, path, options), path)
-        if download.stat.is_dir:
-            self.close(download)
-            raise errors.IsDirectoryError("it is a directory, not a file", self.url(path))
-        return download
+    def open_native(
+        self, path: str, mode: str, encoding: str | None = None, errors: str | None = None, newline: str | None = None
+    ) -> IO[Any] | None:
+        """The driver's own file object, or None if it has none for this path and mode."""
+        try:
+            if "open" in self.capabilities:
+                return self._driver.open(path, mode, encoding, errors, newline)
+        except UnimplementedError:
+            pass
+        except Exception as error:
+            raise self.translate(error, path)  # noqa: B904 - translate sets the cause
+        return None
 
-    def body(self, stat: Stat, start: int, stop: int, begun: Download | None = None) -> Generator[bytes, None, None]:
-        """Exactly bytes [start, stop) of that version, resuming wherever a body breaks off."""
-        started, backoff = time.monotonic(), None
-        while begun is not None or start < stop:
-            download, begun, resumed_at = begun, None, start
-            try:
-                download = download or self._resume(stat, start, stop)
-                pieces = iter(download.body)
-                for piece in pieces:
-                    if not isinstance(piece, bytes | bytearray | memoryview):
-                        raise self.blame(f"gave a {type(piece).__name__} as a piece of a body", stat.path)
-                    piece = bytes(piece)
-                    # The last piece waits until the body has ended, in case the driver objects only then.
-                    if start + len(piece) > stop or (start + len(piece) == stop and any(pieces)):
-                        raise self.blame("gave more bytes than the range holds", stat.path)
-                    start += len(piece)
-                    if self.remote:
-                        self.process.counters.add("bytes_read", len(piece))
-                    yield piece
-                if start < stop and (start == resumed_at or not self.remote):
-                    raise self.blame(f"ended a body at byte {start} of a file of {stat.size}", stat.path)
-            except Exception as error:
-                failure = self.translate(error, stat.path)
-                if isinstance(failure, FileChangedError | PluginError):
-                    self.forget(stat.path)
-                if start > resumed_at:
-                    started, backoff = time.monotonic(), None
-                backoff = self.pause(failure, backoff, started)
-            finally:
-                if download is not None:
-                    self.close(download)
+    def mmap(self, path: str) -> memoryview | None:
+        """None if the driver cannot map this file."""
+        with suppress(UnimplementedError):
+            if "mmap" in self.capabilities:
+                return self._calls.retry(path, partial(self._driver.mmap, path))
+        return None
+
+    def open_current(self, path: str, start: int, stop: int | None) -> Source:
+        """The current version of a file, of which [start, stop) will be read first."""
+        return Source(self.fresh_stat(path), self.read)
+
+    def open_version(self, stat: Stat, *, partial: bool = False) -> Source:
+        return Source(stat, self.read)
+
+    def read_head(self, path: str, start: int, stop: int) -> Head:
+        return self._downloader.head(path, start, stop)
+
+    def read(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
+        """Exactly bytes [start, stop) of that version, straight from the store."""
+        return self._downloader.range(stat, start, stop, into)
 
     def require_version(self, stat: Stat) -> None:
         """Raise FileChangedError unless that version can still be read."""
-        self.close(self.retry(None, self._resume, stat, 0, 0))
+        self._downloader.require_version(stat)
 
-    def close(self, download: Download) -> None:
-        if download.close is not None:
-            self.once(None, download.close)
+    # Changes
 
-    def _resume(self, stat: Stat, start: int, stop: int) -> Download:
-        options = ReadOptions(start=start, stop=stop, version=stat.version)
-        try:
-            download = self._checked_download(self.once(stat.path, self.driver.read, stat.path, options), stat.path)
-        except NotFoundError:
-            pass
+    def prepare(self, path: str, options: CreateOptions) -> CreateOptions:
+        """Refuse a precondition that the driver cannot enforce, and give a write that has one its token."""
+        if options.if_absent and not self.supports_if_absent:
+            unsupported = "that a file is new (mode 'x', overwrite=False)"
+        elif options.if_version is not None and not self.supports_if_version:
+            unsupported = "a file's version (if_version=, append, sync)"
+        elif commit.is_conditional(options) and self.remote and self.supports_metadata:
+            return commit.with_token(options)
         else:
-            if (download.stat.version, download.stat.size) == (stat.version, stat.size):
-                return download
-            self.close(download)
-        raise FileChangedError("it was replaced or deleted while it was being read; open it again")
+            return options
+        raise UnimplementedError(f"{self.scheme}:// cannot guarantee {unsupported}; write without it", self.url(path))
 
-    def _checked_download(self, download: object, path: str) -> Download:
-        if not isinstance(download, Download):
-            raise self.blame(f"gave a {type(download).__name__} where a Download is due", path)
+    def put(self, path: str, options: CreateOptions, data: bytes) -> Stat:
+        """Write a file that is in memory whole, and so can be sent again."""
+        options = replace(options, size=len(data))
+        crc = self.extend_crc(0, data) if self.extend_crc else None
+
+        def attempt() -> Stat:
+            upload = self._create(path, options)
+            try:
+                if data:
+                    upload.write(data)
+                check_cancelled()
+                return upload.commit()
+            except Exception:
+                with suppress(Exception):
+                    upload.abort()
+                raise
+
+        return self._sending(len(data), partial(self._publish, path, options, attempt, len(data), crc))
+
+    def begin_upload(self, path: str, options: CreateOptions) -> OpenUpload:
+        return OpenUpload(path, options, self._calls.retry(path, partial(self._create, path, options)))
+
+    def write_upload(self, upload: OpenUpload, data: bytes) -> None:
+        call = partial(upload._in_turn, upload._upload.write, data)
+        self._sending(len(data), partial(self._calls.once, upload.path, call))
+
+    def commit_upload(self, upload: OpenUpload, size: int, crc: int | None) -> Stat:
+        attempt = partial(upload._in_turn, upload._upload.commit)
+        return self._publish(upload.path, upload.options, attempt, size, crc, repeatable=False)
+
+    def abort_upload(self, upload: OpenUpload) -> None:
+        with suppress(OpError):  # an upload that was never committed does no harm
+            self._calls.once(upload.path, partial(upload._in_turn, upload._upload.abort))
+
+    def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
+        attempt = partial(self._driver.copy, source, path, options)
+        return self._publish(path, options, attempt, source.size, source.crc32c)
+
+    def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions, crc: int | None) -> Stat:
+        if not commit.is_conditional(options) and self.supports_metadata:
+            options = commit.with_token(options)  # the first success may delete the parts, so it cannot be repeated
+        attempt = partial(self._driver.compose, parts, path, options)
+        return self._publish(path, options, attempt, sum(part.size for part in parts), crc)
+
+    def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
+        def attempt() -> bool:
+            self._driver.rename(source, path, options)
+            return True
+
+        def was_applied() -> bool | None:
+            left, arrived = self._peek(source.path), self._peek(path)
+            gone = left is None or left.version != source.version
+            return (gone and arrived is not None and commit.has_content(arrived, source.size, source.crc32c)) or None
+
         try:
-            self.checked(download.stat, path)
-        except PluginError:
-            self.close(download)
+            commit.retry_change(self._calls, source.path, attempt, was_applied)
+        except PermissionDeniedError:
+            if self.remote and self.find(source.path) is None:  # GCS refuses the move of a source that is missing
+                raise NotFoundError("it was deleted before it could be moved", self.url(source.path)) from None
             raise
-        return download
+
+    def delete(self, path: str, version: str | None) -> None:
+        """Delete a file. With a version, a retry cannot delete a newer one."""
+        options = DeleteOptions(if_version=version if self.supports_if_version else None)
+
+        def attempt() -> bool:
+            self._driver.delete(path, options)
+            return True
+
+        def was_applied() -> bool | None:
+            stat = self._peek(path)
+            return stat is None or (version is not None and stat.version != version) or None
+
+        commit.retry_change(self._calls, path, attempt, was_applied)
+
+    def delete_many(self, files: Sequence[Stat]) -> dict[str, OpError]:
+        """Delete a batch, each file at its version. Return the errors by path; a missing file is none."""
+        if "delete_many" in self.capabilities and len(files) > 1:
+            with suppress(UnimplementedError):
+                return commit.retry_deletes(self._calls, files, self._delete_batch)
+        failures = {}
+        for file in files:
+            try:
+                self.delete(file.path, file.version)
+            except NotFoundError:
+                pass
+            except OpError as error:
+                failures[file.path] = error
+        return failures
+
+    def mkdir(self, path: str) -> None:
+        self._calls.retry(path, partial(self._driver.mkdir, path))
+
+    def rmdir(self, path: str) -> None:
+        self._calls.retry(path, partial(self._driver.rmdir, path))
+
+    def make_bucket(self, path: str, options: BucketOptions) -> None:
+        self._calls.retry(path, partial(self._driver.make_bucket, path, options))
+
+    def _create(self, path: str, options: CreateOptions) -> Upload:
+        upload = self._driver.create(path, options)
+        if not all(callable(getattr(upload, name, None)) for name in ("write", "commit", "abort")):
+            fault = f"gave a {type(upload).__name__} where an upload with write, commit and abort is due"
+            raise self._errors.plugin_error(fault, path)
+        return upload
+
+    def _sending(self, size: int, send: Callable[[], _T]) -> _T:
+        """Count and time a call that uploads `size` bytes."""
+        link, began = self.link, time.monotonic()
+        before, result = link.up.moved, send()
+        if self.remote:
+            self.process.counters.add("bytes_written", size)
+            link.up.record(size, before, link.moving_time(time.monotonic() - began))
+        return result
+
+    def _publish(
+        self,
+        path: str,
+        options: CreateOptions,
+        attempt: Callable[[], Stat],
+        size: int,
+        crc: int | None,
+        *,
+        repeatable: bool = True,
+    ) -> Stat:
+        """Make a call that gives `path` new content of this size and checksum, and check what it stored."""
+
+        def find_result() -> Stat | None:
+            stat = self._peek(path)
+            return stat if stat is not None and commit.is_result(stat, options, size, crc) else None
+
+        check_cancelled()
+        has_token = commit.TOKEN in options.metadata
+        stat = commit.retry_change(self._calls, path, attempt, find_result, look_first=has_token, repeatable=repeatable)
+        self._errors.checked(stat, path)
+        self._calls.policy.reached = True
+        if stat.size != size or (None not in (crc, stat.crc32c) and stat.crc32c != crc):
+            message = f"the store now holds {stat.size} bytes that are not the {size} that were sent; write it again"
+            raise DataLossError(message, self.url(path))
+        return stat
+
+    def _peek(self, path: str) -> Stat | None:
+        """One try at a stat, inside another call's retry loop."""
+        try:
+            return self._errors.checked(self._calls.once(path, partial(self._driver.stat, path)), path)
+        except NotFoundError:
+            return None
+
+    def _delete_batch(self, files: Sequence[Stat]) -> Sequence[OpError | None]:
+        try:
+            results = self._calls.once(files[0].path, partial(self._driver.delete_many, files))
+        except UnimplementedError:
+            raise
+        except OpError as error:
+            return [error] * len(files)
+        if len(results) != len(files):
+            raise self._errors.plugin_error(f"answered {len(results)} of {len(files)} deletes", files[0].path)
+        pairs = zip(files, results, strict=True)
+        return [None if result is None else self.translate(result, file.path) for file, result in pairs]

@@ -86,7 +86,7 @@ def _visit(at: Location, pattern: Pattern, visit: _Visit) -> tuple[list[str], li
     try:
         return _search(at.to(visit.prefix), pattern, visit)
     except (NotFoundError, NotDirectoryError):
-        if at.store.flat:
+        if at.store.is_object_store:
             raise  # a flat store lists a missing directory as empty: this is a missing bucket
         return [], []
 
@@ -100,16 +100,16 @@ def _search(at: Location, pattern: Pattern, visit: _Visit) -> tuple[list[str], l
     if len(states) == 1 and not MAGIC.search(parts[0]):
         if min(states) < pattern.end - 1:
             return [], [_Visit(f"{prefix}{parts[0]}/", pattern.enter(min(states) + 1))]
-        if not store.flat:
+        if not store.is_object_store:
             store.fresh_stat(prefix + parts[0], of_link=True)
             return [prefix + parts[0]], []
-    if "**" in parts and store.flat and "list_tree" in store.offers:
+    if "**" in parts and store.is_object_store and "list_tree" in store.capabilities:
         with suppress(UnimplementedError):
             return _search_tree(at, pattern, states), []
     start = MAGIC.split(parts[0], 1)[0] if len(states) == 1 else ""
     entries = list(store.list(prefix, ListOptions(starts_with=start)))
     trail = visit.trail or Trail.at(store, prefix)
-    matches, deeper = itself if entries or not store.flat else [], []
+    matches, deeper = itself if entries or not store.is_object_store else [], []
     for entry in entries:
         name = entry.path[len(prefix) :]
         if pattern.matches(states, name):

@@ -54,18 +54,18 @@ class Pending:
         """Begin the next request that it needs, if there is one."""
         group = self.group
         if group is not None and not group.done:
-            if group.pool is None:
+            if not group.queued:
                 self._store.process.pool.start(group)
-        elif self._own.pool is None and not self._covered():
+        elif not self._own.queued and not self._covered():
             self._store.process.pool.start(self._own)
 
     def result(self) -> Listing:
         return self.group.result().pop(self.prefix) if self.group and self._covered() else self._own.result()
 
     def cancel(self) -> None:
-        self._own.cancel()
+        self._own.stop()
         if self.group is not None:
-            self.group.cancel()
+            self.group.stop()
 
     def _covered(self) -> bool:
         return self.group is not None and not self.group.failed and self.prefix in self.group.result()
@@ -82,7 +82,7 @@ class Grouping:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._possible = store.remote and store.flat and "list_siblings" in store.offers
+        self._possible = store.remote and store.is_object_store and "list_siblings" in store.capabilities
         self._too_large: set[int] = set()
 
     def below(self, parent: Pending, prefixes: Sequence[str]) -> list[Pending]:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby, islice
 
 from tffs._mounts import Location
-from tffs._store import commit
+from tffs._store.store import DELETE_BATCH
 from tffs._trees import walking
 from tffs._trees.failures import Failures
 from tffs.errors import NotDirectoryError, NotFoundError, OpError
@@ -48,7 +48,10 @@ def rmtree(at: Location) -> None:
 
 def is_link(at: Location) -> bool:
     with suppress(NotFoundError):
-        return "lstat" in at.store.offers and at.store.fresh_stat(at.path.rstrip("/") or at.path, of_link=True).is_link
+        return (
+            "lstat" in at.store.capabilities
+            and at.store.fresh_stat(at.path.rstrip("/") or at.path, of_link=True).is_link
+        )
     return False
 
 
@@ -67,9 +70,9 @@ def note_below_top(top: Location, failures: Failures, error: OpError) -> None:
 def delete_files(at: Location, files: Iterable[Stat], failures: Failures) -> None:
     """Delete files of `at`'s store, each at the version that was listed, in parallel batches."""
     store, source = at.store, failures.until_hopeless(files)
-    size, ahead = (commit.BATCH, _BATCHES_AHEAD) if "delete_many" in store.offers else (1, _SINGLES_AHEAD)
+    size, ahead = (DELETE_BATCH, _BATCHES_AHEAD) if "delete_many" in store.capabilities else (1, _SINGLES_AHEAD)
     batches = iter(lambda: list(islice(source, size)), [])
-    for errors in store.map(partial(commit.delete_many, store), batches, ahead):
+    for errors in store.map(store.delete_many, batches, ahead):
         for path, error in errors.items():
             failures.add(error, at.to(path).url)
 
@@ -80,12 +83,12 @@ def delete_directories(at: Location, directories: Iterable[Stat], failures: Fail
     occupied = {url[: end + 1] for url in failures.errors for end, letter in enumerate(url) if letter == "/"}
     deepest_first = sorted((each for each in directories if at.to(each.path).url not in occupied), key=_depth)[::-1]
     for _, level in groupby(deepest_first, _depth):
-        if store.flat:
+        if store.is_object_store:
             delete_files(at, level, failures)
             continue
         for directory in failures.until_hopeless(level):
             try:
-                store.retry(directory.path, store.driver.rmdir, directory.path)
+                store.rmdir(directory.path)
             except NotFoundError:
                 pass
             except OpError as error:

@@ -10,7 +10,8 @@ from functools import partial
 from tffs._base import process, uri
 from tffs._base.settings import MIB
 from tffs._files import directories
-from tffs._files.reader import Reader, restarting
+from tffs._files.reader import Reader
+from tffs._files.restart import restarting
 from tffs._files.streams.reading import decoded
 from tffs._files.writer import Writer, refuse_existing
 from tffs._mounts import Location
@@ -65,7 +66,7 @@ def copy_file(
     """
     store = target.store
     options = CreateOptions(if_absent=not overwrite, durable=durable)
-    if store.driver.supports_metadata:
+    if store.supports_metadata:
         options = CreateOptions(
             if_absent=not overwrite,
             durable=durable,
@@ -73,12 +74,11 @@ def copy_file(
             content_encoding=stat.content_encoding,
             metadata=commit.without_token(stat.metadata),
         )
-    if source.store is store and "copy" in store.offers:
+    if source.store is store and "copy" in store.capabilities:
         directories.check_target(target)
-        guarded = commit.prepared(store, target.path, options)
-        attempt = partial(store.driver.copy, stat, target.path, guarded)
+        guarded = store.prepare(target.path, options)
         try:
-            return commit.publish(store, target.path, guarded, attempt, stat.size, stat.crc32c)
+            return store.copy(stat, target.path, guarded)
         except NotFoundError:
             _require_unchanged(source, stat)
             raise
@@ -87,7 +87,7 @@ def copy_file(
     if not stat.size and not source.store.remote:
         _require_empty(source, stat)
     with closing(Reader(source, stat)) as reader, Writer(target, options) as writer:
-        for piece in _pieces(reader, decode=reader.gzipped and not store.driver.supports_metadata):
+        for piece in _pieces(reader, decode=reader.gzipped and not store.supports_metadata):
             writer.write(piece)
             if advance is not None:
                 advance(min(writer.position, stat.size))
@@ -142,12 +142,12 @@ def same_world(first: Location, second: Location) -> bool:
 
 
 def place(at: Location) -> str:
-    return walking.resolve(at.store, at.path)
+    return at.store.real_path(at.path)
 
 
 def make_directory(at: Location) -> None:
     """Make sure of a real directory or a marker."""
-    if not at.store.flat:
+    if not at.store.is_object_store:
         directories.makedirs(at, exist_ok=True)
     elif "/" in at.prefix[:-1] or not directories.has_directory(at.store, at.prefix):  # a bucket takes no marker
         directories.mark(at.store, at.prefix)
@@ -155,7 +155,7 @@ def make_directory(at: Location) -> None:
 
 def inside(root: Location, relative: str) -> Location:
     """The place for a copy of `relative`, which on a store with real directories must be under `root`."""
-    if not root.store.flat:
+    if not root.store.is_object_store:
         names = relative.removesuffix("/").split("/")
         if relative and any(name in ("", ".", "..") or "\0" in name or _is_windows_path(name) for name in names):
             raise InvalidArgumentError(f"the name {relative!r} would not stay inside {root.url!r}; rename it first")
@@ -164,7 +164,7 @@ def inside(root: Location, relative: str) -> Location:
 
 def is_behind_link(root: Location, relative: str) -> bool:
     """Whether a symbolic link is at `relative`, or on the way there from `root`."""
-    if root.store.flat:
+    if root.store.is_object_store:
         return False
     straight = uri.as_directory(place(root) + relative)
     return place(root.to(root.prefix + relative)).casefold() != straight.casefold()  # a store may respell the case
@@ -193,12 +193,8 @@ def _pieces(reader: Reader, *, decode: bool) -> Iterator[memoryview]:
 
 def _require_empty(source: Location, stat: Stat) -> None:
     """A pipe, a device and a file under /proc all claim to be empty, and only a read makes the driver object."""
-    store = source.store
-    download = store.download(source.path, 0, 1)
-    if download.stat.version != stat.version:
-        store.close(download)
+    if source.store.read_head(source.path, 0, 1).stat.version != stat.version:
         raise FileChangedError("it changed while it was being copied", source.url)
-    list(store.body(stat, 0, 0, download))
 
 
 def _require_unchanged(source: Location, stat: Stat) -> None:
@@ -220,11 +216,11 @@ def _refuse_link_to_target(source: Location, stat: Stat, target: Location) -> No
 
 def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool, advance: Advance) -> None:
     store = source.store
-    if target.store is store and "rename" in store.offers:
+    if target.store is store and "rename" in store.capabilities:
         options = CreateOptions(if_absent=not overwrite)
-        commit.prepared(store, target.path, options)
+        store.prepare(target.path, options)
         try:
-            return commit.rename(store, stat, target.path, options)
+            return store.rename(stat, target.path, options)
         except UnimplementedError:
             pass
     if stat.is_dir:
@@ -233,9 +229,9 @@ def _move_file(source: Location, stat: Stat, target: Location, overwrite: bool, 
         )
     copied = copy_file(source, stat, target, overwrite=overwrite, advance=advance)
     try:
-        if not store.driver.supports_if_version:
+        if not store.supports_if_version:
             _refuse_rewritten(source, stat, copied)
-        commit.delete(store, source.path, stat.version)
+        store.delete(source.path, stat.version)
     except NotFoundError:
         pass
     except OpError as error:
@@ -259,14 +255,14 @@ def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter
     store, start = source.store, len(source.prefix)
     if same_world(source, target) and place(target).startswith(place(source)):
         raise InvalidArgumentError(f"a directory cannot be moved into itself, as {target.url!r} is", source.url)
-    if not target.store.flat:
+    if not target.store.is_object_store:
         found = target.store.find(target.path)
         if found is not None and not found.is_dir:
             raise NotDirectoryError("it is a file, and a directory cannot replace it", target.url)
         if found is None:
-            if target.store is store and "rename" in store.offers:
+            if target.store is store and "rename" in store.capabilities:
                 with suppress(UnimplementedError):
-                    return _rename_directory(source, target)
+                    return store.rename(Stat(path=source.path, is_dir=True), target.path, CreateOptions())
             directories.mkdir(target)
     failures = Failures()
     # Listed in full first: a tree that moves up into its parent could otherwise meet its own files again.
@@ -285,13 +281,13 @@ def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter
         try:
             to = strictly_inside(target, entry.path[start:])
             if entry.path.endswith("/"):
-                if entry.size and store.flat:
+                if entry.size and store.is_object_store:
                     raise InvalidArgumentError("it is named like a directory but holds data, so it was left alone")
-                if entry.path != source.prefix or len(listed) == 1 or store.flat:
+                if entry.path != source.prefix or len(listed) == 1 or store.is_object_store:
                     make_directory(to)
                 return entry
             _refuse_link_to_target(source.to(entry.path), entry, to)
-            if store.flat and not target.store.flat:
+            if store.is_object_store and not target.store.is_object_store:
                 make_directory(to.to(to.path.rpartition("/")[0]))
             _move_file(source.to(entry.path), entry, to, overwrite, partial(meter, entry))
             meter(entry, entry.size)
@@ -311,12 +307,3 @@ def _move_tree(source: Location, target: Location, overwrite: bool, meter: Meter
     removal.delete_directories(source, made, failures)
     failures.check("moved", source.url)
     return None
-
-
-def _rename_directory(source: Location, target: Location) -> None:
-    store = source.store
-    try:
-        commit.rename(store, Stat(path=source.path, is_dir=True), target.path, CreateOptions())
-    finally:
-        store.process.changes.record_tree(store.scheme, source.prefix)
-        store.process.changes.record_tree(store.scheme, target.prefix)

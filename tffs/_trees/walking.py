@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
-from tffs._base import uri
 from tffs._files import directories
 from tffs._mounts import Location
 from tffs._store.store import Store
@@ -27,7 +26,7 @@ class Trail:
 
     @classmethod
     def at(cls, store: Store, prefix: str, parent: Trail | None = None) -> Trail:
-        return cls(resolve(store, prefix), parent)
+        return cls(store.real_path(prefix), parent)
 
     def enter(self, store: Store, entry: Stat) -> Trail | None:
         """None if `entry` leads back to where this trail has been."""
@@ -40,14 +39,6 @@ class Trail:
         return entered if above is None else None
 
 
-def resolve(store: Store, path: str) -> str:
-    """The one spelling of a place, as a directory's."""
-    try:
-        return uri.as_directory(store.driver.resolve(path))
-    except Exception as error:
-        raise store.translate(error, path)  # noqa: B904 - translate sets the cause
-
-
 def descend(at: Location, *, follow_links: bool, onerror: OnError | None = None) -> Generator[Listing, None, None]:
     """Each directory, parents first. Nothing under the top is listed before the top has been handed over."""
     store = at.store
@@ -57,7 +48,7 @@ def descend(at: Location, *, follow_links: bool, onerror: OnError | None = None)
         while stack:
             try:
                 listing = take(store, [pending for pending, _ in stack[-LISTINGS_AHEAD:]])
-                if store.flat and not listing.depth and at.path and listing.empty:
+                if store.is_object_store and not listing.depth and at.path and listing.empty:
                     raise directories.missing_directory(at)
             except OpError as error:
                 if stack.pop()[0].depth and isinstance(error, NotFoundError | NotDirectoryError):
@@ -85,7 +76,7 @@ def entries(at: Location, *, follow_links: bool, onerror: OnError | None = None)
     A link to a directory that is not followed, or that would loop, comes as one entry with `is_link` and `is_dir`.
     """
     store, prefix = at.store, at.prefix
-    if store.flat and "list_tree" in store.offers:
+    if store.is_object_store and "list_tree" in store.capabilities:
         empty = True
         try:
             for entry in store.list_tree(prefix):
@@ -101,7 +92,7 @@ def entries(at: Location, *, follow_links: bool, onerror: OnError | None = None)
     links: dict[str, Stat] = {}  # to directories, until their own listing shows that they were followed
     for listing in descend(at, follow_links=follow_links, onerror=onerror):
         links.pop(listing.prefix, None)
-        if not store.flat:
+        if not store.is_object_store:
             yield Stat(path=listing.prefix, is_dir=True)
         elif listing.marker is not None:
             yield listing.marker

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import io
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ from functools import partial
 from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar, overload
 
+from tffs._base.cancellation import Scope, shielded
 from tffs.aio import _jobs
 from tffs.errors import AbortedError, UnimplementedError
 
@@ -37,7 +37,7 @@ class File(Generic[AnyStr]):
         self._file: IO[AnyStr] = file
         self._writing = "r" not in mode
         self._lane = _jobs.Lane(_jobs.on_pool)
-        self._cancelled = threading.Event()
+        self._scope = Scope()
         self._calls = 0
         self._lines: _Lines[AnyStr] = _Lines(file)
 
@@ -70,9 +70,10 @@ class File(Generic[AnyStr]):
             return await self._at_position(self._file.seek, offset, whence)
 
         def anew() -> int:
-            position = self._file.seek(offset, whence)
+            with shielded():
+                position = self._file.seek(offset, whence)
             self._lines.forget()
-            self._cancelled.clear()
+            self._scope.cancelled = False
             return position
 
         return await self._run(anew)
@@ -102,7 +103,7 @@ class File(Generic[AnyStr]):
 
     async def close(self) -> None:
         """Close the file. A writer publishes everything."""
-        if self._cancelled.is_set() and isinstance(sys.exception(), asyncio.CancelledError):
+        if self._scope.cancelled and isinstance(sys.exception(), asyncio.CancelledError):
             self._abandon()  # called from a `finally`, where an error would take the cancellation's place
             return
         await self._run(self._close, closing=True)
@@ -111,7 +112,7 @@ class File(Generic[AnyStr]):
         return self
 
     async def __anext__(self) -> AnyStr:
-        if self._lines.ahead and not self._calls and not self._cancelled.is_set():
+        if self._lines.ahead and not self._calls and not self._scope.cancelled:
             return self._lines.ahead.popleft()
         if line := await self._checked(self._lines.take):
             return line
@@ -147,28 +148,28 @@ class File(Generic[AnyStr]):
         return await self._run(checked)
 
     async def _run(self, call: Callable[[], _T], *, closing: bool = False) -> _T:
-        job = _jobs.submit(call, self._lane.add, self._cancelled)
+        job = _jobs.submit(call, self._lane.add, self._scope)
         self._calls += 1
         try:
-            return await _jobs.outcome(job, self._abandon if self._writing or closing else self._cancelled.set)
+            return await _jobs.outcome(job, self._abandon if self._writing or closing else self._scope.interrupt)
         finally:
             self._calls -= 1
 
     def _check(self) -> None:
-        if self._cancelled.is_set() and self._writing:
+        if self._scope.cancelled and self._writing:
             raise AbortedError("the write was cancelled or given up, and cannot go on. Open it anew", self.name)
-        if self._cancelled.is_set() and not self._file.closed:
+        if self._scope.cancelled and not self._file.closed:
             raise AbortedError("a call was cancelled, and its bytes may be lost; seek, or open it again", self.name)
 
     def _close(self) -> None:
         self._lines.forget()
-        if self._writing and self._cancelled.is_set():
+        if self._writing and self._scope.cancelled:
             discard(self._file)
             self._check()
         self._file.close()
 
     def _abandon(self) -> Future[None]:
-        self._cancelled.set()
+        self._scope.interrupt()
         return _jobs.submit(partial(discard, self._file), self._lane.add)
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from functools import partial
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 
 from tffs import _api
 from tffs._base import uri
+from tffs._base.cancellation import Scope
 from tffs._base.uri import PathArg
 from tffs._filesystem import FileSystem as Blocking
 from tffs.aio import _jobs
@@ -22,15 +22,15 @@ _T = TypeVar("_T")
 
 
 def _coroutine(
-    method: Callable[Concatenate[Blocking, _P], _T], *, aborts: bool = False
+    method: Callable[Concatenate[Blocking, _P], _T], *, finishes: bool = False
 ) -> Callable[Concatenate[FileSystem, _P], Coroutine[Any, Any, _T]]:
-    """With `aborts`, a cancelled call sends no commit. A call on many files is better finished than left halfway."""
+    """A cancelled call stops, unless it `finishes`: a change of several steps is better finished than left halfway."""
 
     @functools.wraps(method)
     async def call(self: FileSystem, /, *args: _P.args, **options: _P.kwargs) -> _T:
-        cancelled = threading.Event() if aborts else None
-        job = _jobs.submit(partial(method, self._blocking, *args, **options), cancelled=cancelled)
-        return await _jobs.outcome(job, None if cancelled is None else cancelled.set)
+        scope = None if finishes else Scope()
+        job = _jobs.submit(partial(method, self._blocking, *args, **options), scope=scope)
+        return await _jobs.outcome(job, None if scope is None else scope.interrupt)
 
     return call
 
@@ -80,9 +80,9 @@ class FileSystem:
     scandir = _iterator(Blocking.scandir, batch=100)
     walk = _iterator(Blocking.walk, batch=1)  # the caller may prune each step before the next
 
-    write_bytes = _coroutine(Blocking.write_bytes, aborts=True)
-    write_text = _coroutine(Blocking.write_text, aborts=True)
-    copy = _coroutine(Blocking.copy, aborts=True)
+    write_bytes = _coroutine(Blocking.write_bytes)
+    write_text = _coroutine(Blocking.write_text)
+    copy = _coroutine(Blocking.copy)
 
     read_bytes = _coroutine(Blocking.read_bytes)
     read_text = _coroutine(Blocking.read_text)
@@ -94,14 +94,14 @@ class FileSystem:
     isdir = _coroutine(Blocking.isdir)
     listdir = _coroutine(Blocking.listdir)
     glob = _coroutine(Blocking.glob)
-    mkdir = _coroutine(Blocking.mkdir)
-    makedirs = _coroutine(Blocking.makedirs)
-    remove = _coroutine(Blocking.remove)
-    rmdir = _coroutine(Blocking.rmdir)
-    rmtree = _coroutine(Blocking.rmtree)
-    rename = _coroutine(Blocking.rename)
-    copytree = _coroutine(Blocking.copytree)
-    sync = _coroutine(Blocking.sync)
+    mkdir = _coroutine(Blocking.mkdir, finishes=True)
+    makedirs = _coroutine(Blocking.makedirs, finishes=True)
+    remove = _coroutine(Blocking.remove, finishes=True)
+    rmdir = _coroutine(Blocking.rmdir, finishes=True)
+    rmtree = _coroutine(Blocking.rmtree, finishes=True)
+    rename = _coroutine(Blocking.rename, finishes=True)
+    copytree = _coroutine(Blocking.copytree, finishes=True)
+    sync = _coroutine(Blocking.sync, finishes=True)
     signed_url = _coroutine(Blocking.signed_url)
 
 

@@ -14,7 +14,8 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from tffs._base import pool, process
+from tffs._base import process
+from tffs._base.cancellation import Scope, current
 
 _T = TypeVar("_T")
 _Work = Callable[[], None]
@@ -77,13 +78,11 @@ def _first_use(work: _Work) -> None:
         on_pool(work)
 
 
-def submit(
-    call: Callable[[], _T], start: Callable[[_Work], None] = on_pool, cancelled: threading.Event | None = None
-) -> Future[_T]:
-    """Run `call` in the caller's context. Once `cancelled` is set, the core sends no commit for it."""
+def submit(call: Callable[[], _T], start: Callable[[_Work], None] = on_pool, scope: Scope | None = None) -> Future[_T]:
+    """Run `call` in the caller's context. Once `scope` is interrupted, it stops and sends no commit."""
     job: Future[_T] = Future()
     context = contextvars.copy_context()
-    context.run(pool.cancelled.set, cancelled)
+    context.run(current.set, scope)
 
     def work() -> None:
         if job.set_running_or_notify_cancel():

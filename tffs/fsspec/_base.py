@@ -108,23 +108,23 @@ class Base(AsyncFileSystem):  # type: ignore[misc]
         """In a bucket there is nothing to make. A bare name makes the bucket, as in gcsfs."""
         at = self._at(self._strip_protocol(path))
         store = at.store
-        if not store.flat:
+        if not store.is_object_store:
             (self._core.makedirs if create_parents else self._core.mkdir)(at.url)
-        elif "/" not in at.path and registry.implements(type(store.driver), "make_bucket"):
+        elif "/" not in at.path and "make_bucket" in store.capabilities:
             if self.isdir(path):
                 raise AlreadyExistsError("the bucket exists already", at.url)
             if unknown := sorted(name for name, value in kwargs.items() if value):
                 raise UnimplementedError(f"tffs cannot make a bucket with {unknown[0]}; use gcsfs or gcloud", at.url)
-            store.retry(at.path, store.driver.make_bucket, at.path, self._bucket_options(location))
+            store.make_bucket(at.path, self._bucket_options(location))
 
     def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
         at = self._at(path)
-        if not at.store.flat:
+        if not at.store.is_object_store:
             directories.makedirs(at, exist_ok=exist_ok)
 
     def rmdir(self, path: PathArg) -> None:
         at = self._at(path)
-        with suppress(*[NotFoundError] if at.store.flat else []):  # `mkdir` wrote nothing there
+        with suppress(*[NotFoundError] if at.store.is_object_store else []):  # `mkdir` wrote nothing there
             directories.rmdir(at)
 
     def rm_file(self, path: PathArg, **kwargs: Any) -> None:

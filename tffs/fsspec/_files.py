@@ -9,7 +9,7 @@ from functools import cached_property
 from types import FrameType, TracebackType
 from typing import IO, TYPE_CHECKING, Any
 
-from tffs._cache.readahead import BUFFER
+from tffs._base.settings import BUFFER
 from tffs._files.streams.reading import BinaryReader, open_reader
 from tffs.errors import FailedPreconditionError
 from tffs.fsspec._base import Base, Info

@@ -79,7 +79,7 @@ class Searching(Base):
         except NotDirectoryError:
             stats = [directories.stat(at)] if directories.isfile(at) else []
         except NotFoundError:
-            if at.store.flat:
+            if at.store.is_object_store:
                 directories.has_directory(at.store, at.prefix)  # raises if it is the bucket that is missing
             stats = []
         found: dict[str, Info] = {}

@@ -205,7 +205,7 @@ def _prepare(target: str, overwrite: bool) -> tuple[Stat | None, bool]:
     Where the store cannot refuse an existing name at the commit, this look is the only check, as it is in TensorFlow.
     That goes for local disk too: the refusal there needs hard links, which a mounted bucket lacks.
     """
-    enforced = not is_local(target) and _api.default._locate(target).store.driver.supports_if_absent
+    enforced = not is_local(target) and _api.default._locate(target).store.supports_if_absent
     try:
         old = _look(target)
     except PermissionDeniedError:  # an account may be allowed to create and not to look

@@ -127,7 +127,7 @@ class FastPathRules:
         """`compose` joins up to 32 parts in the order given, and the first may be the file itself."""
         kit.require_writable()
         names = ["file", *(f"part{index}" for index in range(31, 0, -1))]
-        if "compose" not in kit.store.offers:
+        if "compose" not in kit.store.capabilities:
             del names[2:]
         parts = [kit.write(name, name.encode()) for name in names]
         joined = kit.fast_path("compose", parts, kit.path("file"), CreateOptions()) is not NotImplemented

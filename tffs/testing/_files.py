@@ -56,14 +56,14 @@ class FileRules:
         kit.put("file", data)
         edges = [(4 * CHUNK - 1, 4 * CHUNK + 1), (len(data) - 1, len(data) + 9), (0, 1), (len(data), len(data) + 1)]
         assert kit.fs.read_ranges(url, [*edges, (-5, None)]) == [*(data[a:b] for a, b in edges), data[-5:]]
-        kit.store.forget(kit.path("file"))
+        kit.store.invalidate(kit.path("file"))
         with kit.open("file", "rb") as file:
             assert file.seek(0, io.SEEK_END) == len(data)
             for start, stop in (*edges, (len(data) + 50, len(data) + 60)):
                 assert (file.seek(start), file.read(stop - start)) == (start, data[start:stop])
             file.seek(0)
             same_bytes(b"".join(iter(lambda: file.read(100_001), b"")), data)
-        kit.store.forget(kit.path("file"))
+        kit.store.invalidate(kit.path("file"))
         same_bytes(kit.fs.read_bytes(url), data)
 
     @rule
@@ -74,7 +74,7 @@ class FileRules:
         with kit.open("file", "rb") as file:
             start = file.read(10)
             kit.put("file", new)
-            if kit.stat("file").version is not None or "open" in kit.store.offers:
+            if kit.stat("file").version is not None or "open" in kit.store.capabilities:
                 with suppress(FileChangedError):
                     same_bytes(start + file.read(), old)
         same_bytes(kit.fs.read_bytes(kit.url("file")), new)

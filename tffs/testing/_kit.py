@@ -8,6 +8,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any, TypeVar
 
 import pytest
@@ -16,7 +17,7 @@ from tffs import _api
 from tffs._base.settings import KIB
 from tffs._base.uri import PathArg
 from tffs.errors import NotFoundError, UnimplementedError
-from tffs.plugin import CreateOptions, DeleteOptions, ListOptions, ReadOptions, Stat, Upload
+from tffs.plugin import CreateOptions, DeleteOptions, Download, ListOptions, ReadOptions, Stat, Upload
 
 _T = TypeVar("_T")
 
@@ -48,13 +49,13 @@ class Kit:
         self.fs = _api.filesystem(_api.default._locate(root).mount.scheme, chunk_size=chunks * CHUNK)
         self.at = self.fs._locate(root)
         self.store = self.at.store
-        self.driver = self.store.driver
-        self.flat = self.store.flat
-        self.writable = "create" in self.store.offers
-        self.can_create = self.driver.supports_if_absent or "open" in self.store.offers
+        self.driver, self._calls = self.store._driver, self.store._calls  # the kit exists to call the driver itself
+        self.flat = self.store.is_object_store
+        self.writable = "create" in self.store.capabilities
+        self.can_create = self.driver.supports_if_absent or "open" in self.store.capabilities
         self.can_append = (
             self.driver.supports_if_absent and self.driver.supports_if_version
-        ) or "open" in self.store.offers
+        ) or "open" in self.store.capabilities
         self._put = put
         _api.flush_caches(root)  # a fixture may empty one place by its own means, and give it to every test
 
@@ -82,11 +83,11 @@ class Kit:
     @contextmanager
     def without_fast_paths(self) -> Iterator[None]:
         """Make the core use its defaults."""
-        offers, self.store.offers = self.store.offers, self.store.offers & {"create"}
+        offers, self.store.capabilities = self.store.capabilities, self.store.capabilities & {"create"}
         try:
             yield
         finally:
-            self.store.offers = offers
+            self.store.capabilities = offers
 
     def open(self, name: str, mode: str, **options: Any) -> IO[Any]:
         return self.fs.open(self.url(name), mode, **options)
@@ -95,7 +96,7 @@ class Kit:
         """Make or replace a file, with the parents that it needs."""
         if self._put is not None:
             self._put(self.url(name), data)
-            self.store.forget(self.path(name))
+            self.store.invalidate(self.path(name))
             return
         if not self.flat and "/" in name:
             self.fs.makedirs(self.url(name.rpartition("/")[0]), exist_ok=True)
@@ -112,7 +113,14 @@ class Kit:
     # The driver's own methods. Its errors are translated and an outage is retried; nothing else is done for it.
 
     def call(self, method: Callable[..., _T], *args: Any) -> _T:
-        return self.store.retry(self.at.path, method, *args)
+        return self._calls.retry(self.at.path, partial(method, *args))
+
+    def once(self, method: Callable[..., _T], *args: Any) -> _T:
+        return self._calls.once(self.at.path, partial(method, *args))
+
+    def close(self, download: Download) -> None:
+        if download.close is not None:
+            self._calls.direct(None, download.close)
 
     def fast_path(self, operation: str, *args: Any) -> Any:
         """An optional method's result, or NotImplemented if the driver leaves this call to the core."""
@@ -122,7 +130,7 @@ class Kit:
             return NotImplemented
 
     def stat(self, name: str) -> Stat:
-        return self.store.checked(self.call(self.driver.stat, self.path(name)), self.path(name))
+        return self._calls.errors.checked(self.call(self.driver.stat, self.path(name)), self.path(name))
 
     def read(self, name: str, start: int = 0, stop: int = 1 << 30, version: str | None = None) -> tuple[Stat, bytes]:
         def attempt() -> tuple[Stat, bytes]:
@@ -130,7 +138,7 @@ class Kit:
             try:
                 return download.stat, b"".join(map(bytes, download.body))
             finally:
-                self.store.close(download)
+                self.close(download)
 
         return self.call(attempt)
 
@@ -149,12 +157,12 @@ class Kit:
         step = max(len(data), 1) if "size" in options else CHUNK
         with self._aborting(upload):
             for start in range(0, len(data), step):
-                self.store.once(self.path(name), upload.write, data[start : start + step])
+                self.once(upload.write, data[start : start + step])
         return upload
 
     def commit(self, upload: Upload) -> Stat:
         with self._aborting(upload):
-            return self.store.once(self.at.path, upload.commit)
+            return self.once(upload.commit)
 
     def write(self, name: str, data: bytes, **options: Any) -> Stat:
         return self.commit(self.begin(name, data, size=len(data), **options))
@@ -184,5 +192,5 @@ class Kit:
         try:
             yield
         except Exception:
-            self.store.once(self.at.path, upload.abort)
+            self.once(upload.abort)
             raise

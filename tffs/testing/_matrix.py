@@ -84,7 +84,7 @@ class MatrixRules:
         args = [name if each is _PATH else each for each in template]
         tree = {"d/other": b"other bytes", **tree, **({"source": b"source bytes"} if "source" in args else {})}
         kit.plant(tree)
-        kit.store.forget(kit.path(name))
+        kit.store.invalidate(kit.path(name))
         model = Model(kit, tree if kit.flat or row in _READS else kit.tree())
         if not kit.flat:
             model.tree["d/"] = b""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tffs._files import directories
 from tffs.errors import InvalidArgumentError
 from tffs.testing._kit import Kit, Tree
 from tffs.testing._model import Calls
@@ -48,7 +47,7 @@ def _refused(kit: Kit, names: list[str]) -> bool:
     """Whether `check_name` declares that the store cannot hold one of these. A write must then fail cleanly."""
     for name in names:
         try:
-            directories.check_name(kit.store, kit.path(name))
+            kit.store.check_name(kit.path(name))
         except InvalidArgumentError:
             if kit.writable:
                 with pytest.raises(InvalidArgumentError):

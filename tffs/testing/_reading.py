@@ -127,7 +127,7 @@ class ReadingRules:
             download = kit.call(kit.driver.read, kit.path("file"), ReadOptions(start=0, stop=_LARGE))
             if pieces:
                 assert data.startswith(next(iter(download.body)))
-            kit.store.close(download)
+            kit.close(download)
             assert kit.read("file", 5, 9)[1] == data[5:9]
 
     @rule
@@ -161,9 +161,9 @@ class ReadingRules:
         try:
             kit.put("file", b"newer")
             with suppress(NotFoundError, FileChangedError, UnavailableError):
-                assert kit.store.once(kit.path("file"), b"".join, download.body) == b"old"
+                assert kit.once(b"".join, download.body) == b"old"
         finally:
-            kit.store.close(download)
+            kit.close(download)
 
     @rule
     def test_list_gives_each_direct_entry_once(self, kit: Kit) -> None:

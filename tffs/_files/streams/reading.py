@@ -8,8 +8,9 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from tffs._cache.readahead import BUFFER
-from tffs._files.reader import Reader, decoding, restarting
+from tffs._base.settings import BUFFER
+from tffs._files.reader import Reader, decoding
+from tffs._files.restart import restarting
 from tffs._files.streams.base import Raw
 from tffs._mounts import Location
 from tffs.errors import AbortedError, FileChangedError, InvalidArgumentError, OpError
@@ -23,7 +24,7 @@ _T = TypeVar("_T")
 def open_reader(at: Location, if_version: str | None, raw: bool) -> BinaryReader:
     reader = Reader(at)
     if if_version is not None and reader.stat.version != str(if_version):
-        at.store.forget(at.path)  # the cached stat may be the older one
+        at.store.invalidate(at.path)  # the cached stat may be the older one
         reader = Reader(at)
         if reader.stat.version != str(if_version):
             raise FileChangedError(f"it is no longer at version {if_version}", at.url)

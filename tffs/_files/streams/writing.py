@@ -7,7 +7,7 @@ import warnings
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from tffs._cache.readahead import BUFFER
+from tffs._base.settings import BUFFER
 from tffs._files.streams.base import MODES, Raw
 from tffs._files.writer import Writer, refuse_existing
 from tffs._mounts import Location

@@ -53,7 +53,7 @@ def run(jobs: Sequence[Job], options: Options, tally: Tally, executor: Executor)
         for future in pending:
             future.cancel()
         for job in jobs:  # another process wrote them, so this one's caches have not heard of it
-            job.target.store.forget(job.target.path)
+            job.target.store.invalidate(job.target.path)
     tally.report(final=True)
 
 

@@ -40,7 +40,7 @@ def same(source: Location, stat: Stat, target: Location, existing: Stat, advance
     if _is_decoded(stat, target):
         # A gzip stream ends with the CRC-32 and the length of its content. Of several joined streams that describes
         # only the last, which is why the object must also be older than the copy.
-        trailer = b"".join(source.store.body(stat, stat.size - _GZIP_TRAILER, stat.size))
+        trailer = source.store.read(stat, stat.size - _GZIP_TRAILER, stat.size)
         crc, size = int.from_bytes(trailer[:4], "little"), int.from_bytes(trailer[4:], "little")
         return size == existing.size % 2**32 and crc == _crc(zlib.crc32, _read(target, existing, advance))
     if stat.crc32c is None and existing.crc32c is None:
@@ -62,7 +62,7 @@ def _by_time(source_ns: int, target_ns: int) -> bool | None:
 
 
 def _is_decoded(stat: Stat, target: Location) -> bool:
-    return is_gzipped(stat) and not target.store.driver.supports_metadata
+    return is_gzipped(stat) and not target.store.supports_metadata
 
 
 def _read(at: Location, stat: Stat, advance: Advance) -> Iterator[memoryview]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tffs._base.settings import MIB
 from tffs._files import directories
-from tffs._files.reader import restarting
+from tffs._files.restart import restarting
 from tffs._files.writer import refuse_existing
 from tffs._mounts import Location
 from tffs._trees.sync import compare
@@ -41,7 +41,7 @@ class Job:
         store, size = self.target.store, self.stat.size
         if not store.remote:
             return min(size, _READ_WEIGHT)
-        if self.source.store is store and "copy" in store.offers:
+        if self.source.store is store and "copy" in store.capabilities:
             return min(size, _SERVER_SIDE_WEIGHT)
         chunks = _COMPOSITE_CHUNKS_HELD if store.settings.composite_uploads else _CHUNKS_HELD
         return min(_CHUNKS_HELD * size, max(chunks * store.settings.chunk_size, _READ_WEIGHT))
@@ -56,16 +56,14 @@ class Job:
                 return restarting(lambda: self._attempt(fresh(self.source, fresh=True), None, options, advance))
         finally:
             # A tree is read once, and would only push the program's own blocks out of the cache.
-            store = self.source.store
-            if store.remote:
-                store.process.blocks.forget(store, self.source.path)
+            self.source.store.evict(self.source.path)
 
     def _attempt(self, stat: Stat, existing: Stat | None, options: Options, advance: Advance) -> bool:
         source, target = self.source, self.target
         if existing is not None and not existing.is_link and compare.same(source, stat, target, existing, advance):
             return False
         directories.check_target(target)
-        if not target.store.flat and (found := find_unlinked(target)) is not None and found.is_dir:
+        if not target.store.is_object_store and (found := find_unlinked(target)) is not None and found.is_dir:
             raise IsDirectoryError(f"the directory {target.url!r} is where it would go; remove that first")
         if not options.overwrite and stat.size > MIB:
             refuse_existing(target)

@@ -55,7 +55,9 @@ def list_side(
             listing.dirs = [each for each in allowed if enter(f"{each.path[start:]}/")]
             yield from (each for each in allowed if each.is_link)
 
-    for entry in walking.entries(at, follow_links=follow_links, onerror=onerror) if at.store.flat else pruned():
+    for entry in (
+        walking.entries(at, follow_links=follow_links, onerror=onerror) if at.store.is_object_store else pruned()
+    ):
         relative = entry.path[start:]
         if kept(relative):
             if entry.is_link and follow_links:

@@ -59,7 +59,7 @@ class Plan:
         if self._target_exists() and compare:
             enter = (lambda directory: True) if delete else self._needed.__contains__
             self._present = list_side(target, exclusion, failures, follow_links=False, enter=enter)
-        self._add_jobs(self._make_markers() if target.store.flat else self._make_directories())
+        self._add_jobs(self._make_markers() if target.store.is_object_store else self._make_directories())
 
     def surplus(self) -> tuple[list[Stat], list[Stat]]:
         """The target's files and directories that the source lacks."""
@@ -134,7 +134,7 @@ class Plan:
     def _target_exists(self) -> bool:
         """A missing bucket raises here, once, and not for every file."""
         target = self._target
-        if target.store.flat:
+        if target.store.is_object_store:
             with suppress(PermissionDeniedError):  # an account that may not list can still copy
                 if directories.has_directory(target.store, target.prefix):
                     return True
@@ -151,7 +151,7 @@ class Plan:
         """A bucket gets the source's own markers, and one for each real directory that no file would imply."""
         wanted = self._wanted
         implied = add_parents(set(), [*wanted.files, *wanted.directories])
-        names = wanted.directories.keys() if self._source.store.flat else wanted.directories.keys() - implied
+        names = wanted.directories.keys() if self._source.store.is_object_store else wanted.directories.keys() - implied
         missing = [] if self._dry_run else sorted(names - self._present.directories.keys())
         for _ in self._target.store.map(self._make_marker, self._failures.until_hopeless(missing), _MARKERS_AHEAD):
             pass
@@ -190,7 +190,7 @@ class Plan:
             job = Job(source.to(stat.path), stat, target.to(target.prefix + name), self._present.files.get(name))
             if parent(name) in blocked:
                 self._fail(name, blocked[parent(name)])
-            elif not target.store.flat and f"{name}/" in self._needed:
+            elif not target.store.is_object_store and f"{name}/" in self._needed:
                 self._fail(
                     name, IsDirectoryError(f"a directory has its name too, and {target.url!r} can hold only one")
                 )

@@ -1,0 +1,190 @@
+"""How one call of a driver is made: on which thread, how often, and what is measured of it."""
+
+from __future__ import annotations
+
+import importlib
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import ModuleType
+from typing import Any, TypeVar
+
+from tffs._base.cancellation import Watch, check_cancelled, current
+from tffs._base.pool import Task, on_main_thread, spare
+from tffs._base.process import Process
+from tffs._base.registry import name_of
+from tffs._base.settings import STORE_NAMES, StoreSettings, resolve
+from tffs._base.setup import setup_lock
+from tffs._store.hedging import Hedger, Request
+from tffs._store.link import Link
+from tffs._store.retry import Backoff, RetryPolicy
+from tffs._store.throttle import Throttles
+from tffs._store.translation import Translator
+from tffs.errors import OpError, UnavailableError
+from tffs.plugin import Driver, Transfer
+
+_T = TypeVar("_T")
+
+
+class Calls:
+    """Runs the calls of one driver. It holds no reference to the driver, which holds one to it."""
+
+    def __init__(self, scheme: str, plugin: str, settings: StoreSettings, process: Process) -> None:
+        self.settings = settings
+        self.process = process
+        self.errors = Translator(scheme, plugin)
+        self.policy = RetryPolicy(settings, process.counters)
+        self.link = Link()
+        self.remote = self.interruptible = False
+        self._throttles = process.attached(Throttles)
+
+    def adapt_to(self, driver: Driver) -> None:
+        self.remote = self.errors.remote = self.policy.enabled = driver.remote
+        self.interruptible = driver.interruptible
+        self._counts_requests = not driver.counts_requests
+        self._hedger = Hedger(
+            self.link, self.process.counters, enabled=self.settings.hedging, follows_bodies=driver.interruptible
+        )
+
+    def direct(self, path: str | None, call: Callable[..., _T], *args: Any) -> _T:
+        """A call on this thread, with its errors translated."""
+        try:
+            return call(*args)
+        except Exception as error:
+            raise self.errors.translate(error, path)  # noqa: B904 - translate sets the cause
+
+    def retry(self, path: str, call: Callable[[], _T], kind: str | None = None) -> _T:
+        """A call that is safe to repeat. With a `kind`, it is also safe to make twice at once."""
+        backoff = Backoff(self.policy)
+        while True:
+            try:
+                return self.once(path, call, kind)
+            except OpError as error:
+                if not backoff.pause(error):
+                    raise
+
+    def once(
+        self,
+        path: str,
+        call: Callable[[], _T],
+        kind: str | None = None,
+        size: int = 0,
+        rest: Callable[[int], _T] | None = None,
+        *,
+        counted: bool = True,
+        hedges_left: int = 2,
+    ) -> _T:
+        """One try. For a remote store that is a request, under the bucket's limit and hedged if it has a `kind`.
+
+        Args:
+            size: the bytes that the call downloads, if that is known.
+            rest: does what `call` does, less a number of bytes that have arrived.
+            counted: False for a call that goes on with an earlier one.
+        """
+        if not self.remote:
+            return self.direct(path, call)
+
+        def again(arrived: int) -> _T:
+            if rest is None:
+                return self.once(path, call, kind, hedges_left=hedges_left - 1)
+            remainder = partial(rest, arrived)
+            return self.once(
+                path, remainder, kind, size - arrived, lambda more: rest(arrived + more), hedges_left=hedges_left - 1
+            )
+
+        throttle = self._throttles.of(self.errors.scheme, path)
+        request = Request(partial(self.direct, path, call), throttle, kind if hedges_left else None, size, again)
+        try:
+            throttle.enter(request, self.settings.retry_deadline)
+            if counted and self._counts_requests:
+                self.process.counters.add("requests")
+            result = self._send(request)
+        except UnavailableError as error:
+            if error.overloaded and not error._final:  # `Context.retry` has told the throttle of a final one
+                throttle.note_refusal(error)
+            raise
+        finally:
+            throttle.leave(request)
+        if counted:
+            throttle.note_success()
+        return result
+
+    def note_reply(self) -> None:
+        """Called inside a download, once its reply has begun."""
+        if isinstance(request := current.get(), Request) and request.replied is None:
+            request.replied = time.monotonic()
+
+    def _send(self, request: Request[_T]) -> _T:
+        # The main thread only waits: there, Ctrl-C and signal handlers reach it, and stay out of the driver's code.
+        # So does a thread whose request may be dropped, if the driver cannot be interrupted.
+        droppable = request.kind is not None and not self.interruptible
+        request.started = time.monotonic()
+        try:
+            if request.kind is not None:
+                self._hedger.add(request)
+            with Watch(request):
+                if droppable or on_main_thread():
+                    spare.start(request).join(unless_stopped=droppable)
+                else:
+                    request.run()
+        except BaseException as error:
+            request.stop()
+            if not (request.beaten and isinstance(error, OpError)):
+                raise
+        finally:
+            self._hedger.remove(request)
+        if request.rival is not None and request.beaten:
+            check_cancelled()
+            return request.rival.result()
+        result = request.result()
+        self._hedger.note_success(request, time.monotonic())
+        self.policy.reached |= request.kind is not None  # any other call may have made no request
+        return result
+
+
+class _Context:
+    """The `tffs.plugin.Context` of one driver."""
+
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
+        self.scheme = calls.errors.scheme
+        self.timeout = calls.settings.timeout
+
+    def retry(self, call: Callable[[], _T]) -> _T:
+        calls, request = self._calls, current.get()
+        backoff = Backoff(calls.policy)
+        while True:
+            try:
+                result = calls.direct(None, call)
+            except OpError as error:
+                if isinstance(request, Request):
+                    request.kind = None  # it is slow because it is backing off, which a hedge would undo
+                    if isinstance(error, UnavailableError) and error.overloaded:
+                        request.throttle.note_refusal(error)
+                if not backoff.pause(error):
+                    raise
+            else:
+                calls.policy.reached = True
+                return result
+
+    def submit(self, call: Callable[[], _T]) -> Task[_T]:
+        return self._calls.process.pool.submit(call)
+
+    def watch(self, transfer: Transfer) -> Watch:
+        return Watch(transfer)
+
+    def import_module(self, name: str) -> ModuleType:
+        with setup_lock:
+            return importlib.import_module(name)
+
+    def count_request(self) -> None:
+        self._calls.process.counters.add("requests")
+
+
+def connect(scheme: str, kind: type[Driver], settings: Mapping[str, Any], process: Process) -> tuple[Driver, Calls]:
+    """Build a driver, and what runs its calls."""
+    calls = Calls(scheme, name_of(kind), resolve(StoreSettings, settings), process)
+    own = {name: value for name, value in settings.items() if name not in STORE_NAMES}
+    driver = calls.direct(None, partial(kind, _Context(calls), **own))
+    calls.adapt_to(driver)
+    return driver, calls

@@ -1,0 +1,167 @@
+"""Getting exactly the bytes of a range, from one version, however often the body breaks off."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from tffs._store.calls import Calls
+from tffs._store.retry import Backoff
+from tffs.errors import FileChangedError, IsDirectoryError, NotFoundError, OpError, UnavailableError
+from tffs.plugin import Download, ReadOptions, Stat
+
+Piece = bytes | memoryview
+_Pieces = list[tuple[int, Piece]]  # each with its offset; a request and its hedge add to the same list
+
+
+class Head(NamedTuple):
+    """What the first request for a file brings. A `partial` stat has only what the headers of a reply say."""
+
+    stat: Stat
+    partial: bool
+    data: Piece
+
+
+class Downloader:
+    def __init__(self, calls: Calls, read: Callable[[str, ReadOptions], Download]) -> None:
+        self._calls = calls
+        self._errors = calls.errors
+        self._read = read
+
+    def head(self, path: str, start: int, stop: int) -> Head:
+        """The current version's stat, and as much of the range as the file has."""
+        calls = self._calls
+        download, pieces, failure = calls.retry(path, partial(self._receive_head, path, start, stop), "read")
+        stat, backoff = download.stat, Backoff(calls.policy)
+        if failure is not None and not backoff.pause(failure):
+            raise failure
+        return Head(stat, download.abridged, self._complete(stat, start, min(stop, stat.size), pieces, backoff, None))
+
+    def range(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
+        """Bytes [start, stop) of that version. With `into`, they are put there, and that is the result."""
+        return self._complete(stat, start, stop, [], Backoff(self._calls.policy), into)
+
+    def require_version(self, stat: Stat) -> None:
+        self._calls.retry(stat.path, lambda: self._close(self._begin_pinned(stat, 0, 0, None)))
+
+    def _complete(
+        self, stat: Stat, start: int, stop: int, pieces: _Pieces, backoff: Backoff, into: memoryview | None
+    ) -> Piece:
+        """Fetch what `pieces` lacks of the range."""
+        calls = self._calls
+        ordered, position = _in_order(pieces, start)
+        while position < stop:
+            failure, resumed_at, began = None, position, time.monotonic()
+            # Only the request that this thread waits out writes into `into`. A hedge has a buffer of its own.
+            target = into[position - start :] if into is not None and calls.interruptible else None
+            rest = partial(self._receive, stat, position, stop, pieces)
+            try:
+                calls.once(stat.path, partial(rest, 0, target), "read", stop - position, rest)
+            except UnavailableError as error:
+                failure = error
+            ordered, position = _in_order(pieces, start)
+            if failure is not None:
+                backoff.note_progress(position - resumed_at, time.monotonic() - began)
+                if not backoff.pause(failure):
+                    raise failure
+            elif position < stop and (position == resumed_at or not calls.remote):
+                raise self._errors.plugin_error(f"ended a body at byte {position} of a file of {stat.size}", stat.path)
+        if into is None:
+            return ordered[0] if len(ordered) == 1 else b"".join(ordered)
+        offset = 0
+        for piece in ordered:
+            if not (isinstance(piece, memoryview) and piece.obj is into.obj):
+                into[offset : offset + len(piece)] = piece
+            offset += len(piece)
+        return into
+
+    def _receive_head(self, path: str, start: int, stop: int) -> tuple[Download, _Pieces, OpError | None]:
+        """One try. If the body breaks off, the error is returned with the bytes that came before it."""
+        began = time.monotonic(), self._calls.link.down.moved
+        download = self._begin(path, ReadOptions(start=start, stop=stop))
+        if download.stat.is_dir:
+            self._close(download)
+            raise IsDirectoryError("it is a directory, not a file")
+        pieces: _Pieces = []
+        try:
+            self._calls.direct(path, self._drain, download, start, min(stop, download.stat.size), pieces, None, began)
+        except UnavailableError as error:
+            return download, pieces, error
+        return download, pieces, None
+
+    def _receive(
+        self, stat: Stat, start: int, stop: int, pieces: _Pieces, skipped: int, into: memoryview | None = None
+    ) -> None:
+        """One try at a range of that version, less its first `skipped` bytes."""
+        began, start = (time.monotonic(), self._calls.link.down.moved), start + skipped
+        self._drain(self._begin_pinned(stat, start, stop, into), start, stop, pieces, into, began)
+
+    def _begin(self, path: str, options: ReadOptions) -> Download:
+        download: object = self._read(path, options)
+        if not isinstance(download, Download):
+            raise self._errors.plugin_error(f"gave a {type(download).__name__} where a Download is due", path)
+        try:
+            self._errors.checked(download.stat, path)
+        except OpError:
+            self._close(download)
+            raise
+        self._calls.note_reply()
+        return download
+
+    def _begin_pinned(self, stat: Stat, start: int, stop: int, into: memoryview | None) -> Download:
+        options = ReadOptions(start=start, stop=stop, version=stat.version, into=into)
+        try:
+            download = self._calls.direct(stat.path, self._begin, stat.path, options)
+        except NotFoundError:
+            pass
+        else:
+            if (download.stat.version, download.stat.size) == (stat.version, stat.size):
+                return download
+            self._close(download)
+        raise FileChangedError("it was replaced or deleted while it was being read; open it again")
+
+    def _drain(
+        self,
+        download: Download,
+        start: int,
+        stop: int,
+        pieces: _Pieces,
+        into: memoryview | None,
+        began: tuple[float, int],
+    ) -> None:
+        """Add a body to `pieces`, and close it. `began` is the time, and the link's count of bytes, at its start."""
+        calls, path, position = self._calls, download.stat.path, start
+        try:
+            body = iter(download.body)
+            for piece in body:
+                if not isinstance(piece, bytes | bytearray | memoryview):
+                    raise self._errors.plugin_error(f"gave a {type(piece).__name__} as a piece of a body", path)
+                if not (into is not None and isinstance(piece, memoryview) and piece.obj is into.obj):
+                    piece = bytes(piece)  # no copy of a bytes object; any other buffer the driver may use again
+                if piece:
+                    # The last piece counts only once the body has ended, in case the driver objects only then.
+                    if position + len(piece) > stop or (position + len(piece) == stop and any(body)):
+                        raise self._errors.plugin_error("gave more bytes than the range holds", path)
+                    pieces.append((position, piece))
+                    position += len(piece)
+        finally:
+            if calls.remote:
+                calls.process.counters.add("bytes_read", position - start)
+            self._close(download)
+        calls.link.down.record(position - start, began[1], calls.link.moving_time(time.monotonic() - began[0]))
+
+    def _close(self, download: Download) -> None:
+        if download.close is not None:
+            download.close()
+
+
+def _in_order(pieces: _Pieces, start: int) -> tuple[list[Piece], int]:
+    """The pieces that follow each other from `start` without a gap, cut where they overlap, and where they end."""
+    ordered = []
+    for offset, piece in sorted(pieces, key=lambda each: each[0]):
+        if offset <= start < offset + len(piece):
+            ordered.append(piece if offset == start else memoryview(piece)[start - offset :])
+            start = offset + len(piece)
+    return ordered, start

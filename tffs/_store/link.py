@@ -1,0 +1,85 @@
+"""What recent requests show of the network between this process and one store."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from tffs._base.settings import KIB
+
+LARGE_BODY = 256 * KIB  # the time of a smaller one says nothing about throughput
+
+_ROUND_TRIPS_AHEAD = 8
+_SECONDS_AHEAD = 0.4
+_WAITING_SHARE = 0.8  # the most of a request's time that is put down to latency
+
+
+class Samples:
+    """The latest measurements of one quantity."""
+
+    def __init__(self, count: int) -> None:
+        self._values: deque[float] = deque(maxlen=count)
+        self.add = self._values.append
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def quantile(self, share: float) -> float:
+        """0 if there are none."""
+        values = sorted(self._values.copy())
+        return values[min(len(values) - 1, int(share * len(values)))] if values else 0.0
+
+
+class Direction:
+    """Throughput one way, in bytes a second.
+
+    Attributes:
+        moved: the bytes of all requests that have ended.
+        each: the rates of single large bodies.
+        total: the rate of all requests together, at its recent best; 0 until it has been measured.
+    """
+
+    def __init__(self) -> None:
+        self.moved = 0
+        self.each = Samples(32)
+        self.total = 0.0
+        self._totals = Samples(8)
+
+    def record(self, size: int, moved_before: int, seconds: float) -> None:
+        """A request has moved `size` bytes in this time. `moved_before` is what `moved` was when it began."""
+        self.moved += size
+        if self.moved - moved_before >= LARGE_BODY and seconds > 0:
+            self._totals.add((self.moved - moved_before) / seconds)
+            self.total = self._totals.quantile(1)
+            if size >= LARGE_BODY:
+                self.each.add(size / seconds)
+
+
+class Link:
+    """Throughput and delay.
+
+    Attributes:
+        waits: by kind of request, the seconds until its reply began.
+        latency: about the least of those.
+    """
+
+    def __init__(self) -> None:
+        self.down = Direction()
+        self.up = Direction()
+        self.waits = {kind: Samples(64) for kind in ("read", "stat", "list")}
+        self.latency = 0.0
+
+    def record_wait(self, kind: str, seconds: float) -> None:
+        self.waits[kind].add(seconds)
+        # It follows a shorter wait at once and a longer one slowly, since queues only ever add time.
+        self.latency = min(seconds, self.latency * 1.01) if self.latency else seconds
+
+    def moving_time(self, seconds: float) -> float:
+        """How much of a request that took this long was spent on its body."""
+        return seconds - min(self.latency, _WAITING_SHARE * seconds)
+
+    def window(self, direction: Direction) -> int | None:
+        """The bytes to keep in flight, or None until that is known.
+
+        It is several times what fills the link as measured, so it grows for as long as more requests bring more.
+        """
+        return int(direction.total * max(_SECONDS_AHEAD, _ROUND_TRIPS_AHEAD * self.latency)) or None

@@ -1,0 +1,70 @@
+"""Taking a driver's listing entry by entry, and starting it again when it breaks off."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
+from itertools import islice
+
+from tffs._store.calls import Calls
+from tffs._store.retry import Backoff
+from tffs.errors import AbortedError, OpError
+from tffs.plugin import Stat
+
+_BATCH = 100
+
+
+def entries(
+    calls: Calls, prefix: str, begin: Callable[[], Iterable[Stat]], *, direct: bool, limit: int | None = None
+) -> Generator[Stat, None, None]:
+    """Yield each entry once. A second try skips what the first one gave, if a digest shows that part to be the same.
+
+    Args:
+        direct: every entry has to be in the directory `prefix` itself.
+        limit: the caller wants only this many, so none is taken ahead.
+    """
+    errors, backoff = calls.errors, Backoff(calls.policy)
+    given = given_digest = 0
+    while True:
+        seen = digest = 0
+        try:
+            for stat in _attempt(calls, prefix, begin, _BATCH if calls.remote and limit is None else 1):
+                errors.checked(stat, prefix, listed=True)
+                if direct and "/" in stat.path[len(prefix) :]:
+                    fault = f"listed {stat.path!r}, which is not a direct entry without a final slash"
+                    raise errors.plugin_error(fault, prefix)
+                seen, digest = seen + 1, hash((digest, stat.path))
+                if seen == given and digest != given_digest:
+                    break
+                if seen > given:
+                    yield stat
+                    given, given_digest = seen, digest
+                    backoff.restart()
+        except OpError as error:
+            if backoff.pause(error):
+                continue
+            raise
+        if (seen, digest) != (given, given_digest):
+            raise AbortedError("it changed while its listing was broken off; list it again", errors.url(prefix))
+        return
+
+
+def _attempt(calls: Calls, prefix: str, begin: Callable[[], Iterable[Stat]], batch: int) -> Iterator[Stat]:
+    """The entries of one try, taken in batches since each call may be a trip to another thread."""
+
+    def first() -> tuple[Iterator[Stat], list[Stat]]:
+        source = iter(begin())
+        return source, list(islice(source, 1))
+
+    source, taken = calls.once(prefix, first, "list")
+    count = wanted = 1
+    while len(taken) == wanted:
+        yield from taken
+        taken, wanted = [], min(batch, 9 * count)  # batches end where pages of a round size do
+        try:
+            calls.once(prefix, partial(taken.extend, islice(source, wanted)), counted=False)
+        except OpError:
+            yield from taken.copy()
+            raise
+        count += wanted
+    yield from taken

@@ -1,0 +1,99 @@
+"""One limit on the requests in flight to a bucket, which all threads share once the bucket is overloaded."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from tffs._base.cancellation import Bell
+from tffs._base.pool import POLL_SECONDS
+from tffs._base.process import Process
+from tffs.errors import UnavailableError
+
+_FIRST_LIMIT = 16  # at least, so that a stray refusal does not slow down work that has yet to start
+_GROWTH = 0.02  # for each success. Each refusal takes 1 away, so about one request in fifty is refused
+_GROWTH_PER_QUIET_SECOND = 0.1
+_LIFTED_AFTER = 5.0  # seconds without a refusal
+_COUNTED_SECONDS = 1.0  # a longer transfer adds little to the rate of requests, and must not hold up the others
+_BUCKETS_KEPT = 1024
+
+
+class Throttle:
+    """The requests in flight to one bucket. `limit` is None while the bucket refuses nothing."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.limit: float | None = None
+        self._clock = clock
+        self._in_flight: dict[object, float] = {}  # with the time at which each was admitted
+        self._waiting: deque[tuple[object, Bell]] = deque()
+        self._refused_at = self._not_before = 0.0
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._in_flight or self._waiting) or self._clock() < self._not_before + _LIFTED_AFTER
+
+    def enter(self, request: object, patience: float) -> None:
+        """Wait for the request's turn, for at most `patience` seconds. Call `leave` afterwards, whatever happens."""
+        now = self._clock()
+        if self.limit is not None:
+            bell = Bell()
+            self._waiting.append((request, bell))
+            try:
+                self._admit()
+                while request not in self._in_flight and self._clock() < now + patience:
+                    bell.wait(POLL_SECONDS)
+                    self._admit()
+            finally:
+                with suppress(ValueError):
+                    self._waiting.remove((request, bell))
+        self._in_flight.setdefault(request, now)
+
+    def leave(self, request: object) -> None:
+        self._in_flight.pop(request, None)
+        if self._waiting:
+            self._admit()
+
+    def note_success(self) -> None:
+        if (limit := self.limit) is not None:
+            self.limit = limit + _GROWTH + _GROWTH_PER_QUIET_SECOND * (self._clock() - self._refused_at)
+
+    def note_refusal(self, error: UnavailableError) -> None:
+        now, count, limit = self._clock(), len(self._in_flight), self.limit
+        self._refused_at = now
+        self._not_before = max(self._not_before, now + (error.retry_after or 0))
+        if limit is None:
+            self.limit = max(count, _FIRST_LIMIT) - 1
+        elif count > 1:  # a request that is alone has its own back-off
+            self.limit = max(1, min(limit, max(count, _FIRST_LIMIT)) - 1)
+
+    def _admit(self) -> None:
+        """Let waiting requests go, first come first served, as far as there is room."""
+        now = self._clock()
+        if now < self._not_before:
+            return
+        if now > self._not_before + _LIFTED_AFTER:
+            self.limit = None
+        count = sum(since > now - _COUNTED_SECONDS for since in tuple(self._in_flight.values()))
+        with suppress(IndexError):
+            while (limit := self.limit) is None or count + 1 <= limit:
+                request, bell = self._waiting.popleft()
+                self._in_flight[request] = now
+                bell.interrupt()
+                count += 1
+
+
+class Throttles:
+    """Those of one process, by scheme and bucket. In a store without buckets, a top directory counts as one."""
+
+    def __init__(self, process: Process) -> None:
+        self._known: dict[tuple[str, str], Throttle] = {}
+
+    def of(self, scheme: str, path: str) -> Throttle:
+        key = scheme, path[: path.find("/") + 1]
+        if (found := self._known.get(key)) is not None:
+            return found
+        if len(self._known) >= _BUCKETS_KEPT:
+            self._known = {name: throttle for name, throttle in self._known.copy().items() if throttle.in_use}
+        return self._known.setdefault(key, Throttle())

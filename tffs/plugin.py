@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from types import ModuleType
 from typing import IO, Any, ClassVar, Protocol, TypeVar
 
@@ -33,6 +33,17 @@ _T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
 
 
+def _loads_older_pickles(kind: type[_T]) -> type[_T]:
+    """A pickle holds the fields' values in order. So a new field goes last, and an older pickle gets its default."""
+
+    def set_state(self: Any, values: Sequence[object]) -> None:
+        self.__init__(**{each.name: value for each, value in zip(fields(self), values, strict=False)})
+
+    kind.__setstate__ = set_state  # type: ignore[attr-defined]
+    return kind
+
+
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Stat:
     """What is known of one file or directory.
@@ -59,6 +70,7 @@ class Stat:
     native: Any = field(default=None, repr=False, compare=False)
 
 
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ReadOptions:
     """Bytes [start, stop) of `version`, or of the current version for None. Both ends may pass the end of the file.
@@ -74,6 +86,7 @@ class ReadOptions:
     into: memoryview | None = field(default=None, repr=False, compare=False)
 
 
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Download:
     """A read that has begun.
@@ -91,6 +104,7 @@ class Download:
     abridged: bool = False
 
 
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ListOptions:
     """Hints, which a driver may ignore: the core wants only names with this start, and only this many entries."""
@@ -99,6 +113,7 @@ class ListOptions:
     limit: int | None = None
 
 
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CreateOptions:
     """How to make a file. The core sets a precondition only for a driver that declares it.
@@ -121,6 +136,7 @@ class CreateOptions:
     durable: bool = True
 
 
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class DeleteOptions:
     """With `if_version`, raise FileChangedError and delete nothing if the file is at another version."""
@@ -128,6 +144,7 @@ class DeleteOptions:
     if_version: str | None = None
 
 
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SignOptions:
     """A link for one HTTP method, good for `expires` seconds."""
@@ -136,6 +153,7 @@ class SignOptions:
     expires: int = 3600
 
 
+@_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class BucketOptions:
     """Who owns a new bucket and where it is; None for the store's default."""

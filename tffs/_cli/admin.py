@@ -57,7 +57,7 @@ def plugins(json: Json = False) -> None:
             driver = registry.find(scheme)
             if driver is not None and registry.implements(driver, "describe"):
                 store = _mounts.default(scheme).store
-                transport = store.once(None, store.driver.describe).get("transport")
+                transport = store.describe().get("transport")
         except PluginError as error:
             problem = str(error)
         except OpError as error:  # it loads, but a variable is wrong

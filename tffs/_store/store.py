@@ -78,6 +78,9 @@ class Store:
         """In parallel if the store is remote. Threads would only slow a local one down."""
         return self.process.pool.map(call, items, ahead) if self.remote else map(call, items)
 
+    def describe(self) -> Mapping[str, str]:
+        return self._calls.direct(None, self._driver.describe)
+
     # Without a cache these have nothing to do. `CachedStore` overrides them.
 
     def invalidate(self, path: str) -> None:

@@ -20,6 +20,7 @@ from tffs._files.writer import Writer, create_options
 from tffs._mounts import Location, Mount
 from tffs._store import commit
 from tffs._trees import globbing, removal, transfer, walking
+from tffs._trees.read_many import read_many
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError
 from tffs.plugin import SignOptions, Stat
 
@@ -192,7 +193,7 @@ class FileSystem:
         """
         if isinstance(paths, str | bytes):
             raise InvalidArgumentError("read_many takes many paths; put a single one in a list", uri.text(paths))
-        return bulk.read_many(paths, self._locate, return_exceptions)
+        return read_many(paths, self._locate, return_exceptions)
 
     def read_ranges(self, path: PathArg, ranges: Iterable[bulk.Range], *, raw: bool = False) -> list[bytes]:
         """The bytes of each `(start, end)`, counted as in a slice, all from one version and fetched in parallel."""

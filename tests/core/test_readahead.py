@@ -9,7 +9,7 @@ import tffs
 from tests.core.conftest import caches, fetched, settled, spans
 from tests.support.faults import Gate
 from tffs import errors
-from tffs._files import bulk
+from tffs._trees import read_many
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -190,7 +190,7 @@ def test_read_many_takes_paths_as_it_needs_them():
 
 
 def test_read_many_holds_few_large_files_at_once(server, monkeypatch):
-    monkeypatch.setattr(bulk, "_BYTES_AHEAD", 7 * MIB)
+    monkeypatch.setattr(read_many, "_BYTES_AHEAD", 7 * MIB)
     server.put_many("abcdefgh", bytes(3 * MIB))
     contents = tffs.read_many(map(server.url, "abcdefgh"))
     assert len(next(contents)) == 3 * MIB

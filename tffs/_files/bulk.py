@@ -1,27 +1,20 @@
-"""Many files, or many ranges of one file, read in parallel."""
+"""Reading a whole file, or many ranges of it in parallel."""
 
 from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import islice
-from typing import NamedTuple
 
-from tffs._base import process
-from tffs._base.pool import Task
 from tffs._base.settings import MIB
-from tffs._base.uri import PathArg
 from tffs._files.reader import Reader, gunzip, read_stored
 from tffs._files.restart import restarting
 from tffs._mounts import Location
-from tffs.errors import InvalidArgumentError, OpError, UnimplementedError
+from tffs.errors import InvalidArgumentError, UnimplementedError
 
 Range = tuple[int | None, int | None]
 
-_FILES_AHEAD = 96
-_BYTES_AHEAD = 96 * MIB
 _RANGES_AHEAD = 64
 _MERGE_GAP = MIB // 2  # fetching this much for nothing takes less time than a request does
 
@@ -36,83 +29,6 @@ def read_bytes(at: Location, raw: bool) -> bytes:
             return data
     except Exception as error:
         raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
-
-
-class _Encoded(NamedTuple):
-    """A gzip-encoded file is decoded only when its turn comes, since nothing bounds what it grows to."""
-
-    at: Location
-    stored: bytes
-
-    def decoded(self) -> bytes | OpError:
-        try:
-            return gunzip(self.at, self.stored)
-        except OpError as error:
-            return error
-
-
-class _Pending:
-    """One file of `read_many`. Its first request ends the job for a small file, and gives a larger one's size."""
-
-    __slots__ = ("size", "task")
-
-    def __init__(self, task: Task[bytes | _Encoded | Reader | OpError]) -> None:
-        self.task = task
-        self.size = 0
-
-
-def read_many(
-    paths: Iterable[PathArg], locate: Callable[[PathArg], Location], return_exceptions: bool
-) -> Generator[bytes | OpError, None, None]:
-    pool, source = process.current().pool, iter(paths)
-    admitted: deque[_Pending] = deque()  # being read to their end, in order
-    waiting: deque[_Pending] = deque()  # behind those, with only their first request made
-    admitted_bytes = 0
-    try:
-        while True:
-            for path in islice(source, _FILES_AHEAD - len(admitted) - len(waiting)):
-                waiting.append(_Pending(pool.submit(partial(_begin, locate, path))))
-            while waiting and (not admitted or waiting[0].task.done):
-                begun = waiting[0].task.result()
-                if isinstance(begun, Reader):
-                    if admitted and admitted_bytes + begun.stat.size > _BYTES_AHEAD:
-                        break
-                    waiting[0].size = begun.stat.size
-                    waiting[0].task = pool.submit(partial(_finish, begun))
-                admitted_bytes += waiting[0].size
-                admitted.append(waiting.popleft())
-            if not admitted:
-                return
-            admitted_bytes -= admitted[0].size
-            result = admitted.popleft().task.result()
-            assert not isinstance(result, Reader)
-            if isinstance(result, _Encoded):
-                result = result.decoded()
-            if isinstance(result, OpError) and not return_exceptions:
-                raise result
-            yield result
-    finally:
-        for pending in (*admitted, *waiting):
-            pending.task.stop()
-
-
-def _begin(locate: Callable[[PathArg], Location], path: PathArg) -> bytes | _Encoded | Reader | OpError:
-    try:
-        at = locate(path)
-        reader = Reader(at)
-    except OpError as error:
-        return error
-    return _finish(reader) if reader.stat.size <= MIB else reader
-
-
-def _finish(reader: Reader) -> bytes | _Encoded | OpError:
-    try:
-        if "open" in reader.at.store.capabilities:
-            return read_bytes(reader.at, raw=False)
-        stored, gzipped = read_stored(reader.at, reader)
-        return _Encoded(reader.at, stored) if gzipped else stored
-    except OpError as error:
-        return error
 
 
 def read_ranges(at: Location, ranges: Iterable[Range], raw: bool) -> list[bytes]:

@@ -20,6 +20,7 @@ from tffs._files import bulk, directories
 from tffs._files.streams.base import MODES, check_text_arguments
 from tffs._trees import removal, transfer
 from tffs._trees.failures import Failures
+from tffs._trees.read_many import read_many
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotDirectoryError, NotFoundError, OpError
 from tffs.fsspec import _gcsfs
 from tffs.fsspec._base import Key, is_directory
@@ -108,7 +109,7 @@ class Content(Searching):
         )
         contents: dict[str, bytes | OpError] = {}
         pool, locate = self._at("").store.process.pool, partial(self._at, kind=Key)
-        with closing(pool.map(read, names, FILES_AHEAD) if options else bulk.read_many(names, locate, True)) as results:
+        with closing(pool.map(read, names, FILES_AHEAD) if options else read_many(names, locate, True)) as results:
             for name, result in zip(names, results, strict=True):
                 if isinstance(result, OpError) and (
                     on_error == "raise" or (strict and not isinstance(result, _MISSING))

@@ -1,0 +1,164 @@
+"""Reading many files in order, with the next ones on their way in bounded memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from tffs._base import process
+from tffs._base.cancellation import check_cancelled
+from tffs._base.pool import Task
+from tffs._base.settings import KIB, MIB
+from tffs._base.uri import PathArg
+from tffs._files.bulk import read_bytes
+from tffs._files.reader import Reader, gunzip, read_stored
+from tffs._mounts import Location
+from tffs._store.link import Link
+from tffs.errors import OpError
+
+_BYTES_AHEAD = 96 * MIB
+_SMALLEST_CHARGE = 8 * KIB  # for a file that waits for its turn, so that tiny ones are bounded in number too
+_FIRST_REACH = 96  # files ahead of the caller, until it has had to wait
+_FEWEST_IN_FLIGHT = 4
+_WINDOWS_IN_FLIGHT = 4
+_TOP_UP_SECONDS = 0.005
+
+
+class _Encoded(NamedTuple):
+    """A gzip-encoded file is decoded only when its turn comes, since nothing bounds what it grows to."""
+
+    at: Location
+    stored: bytes
+
+    def decoded(self) -> bytes | OpError:
+        try:
+            return gunzip(self.at, self.stored)
+        except OpError as error:
+            return error
+
+
+_Result = bytes | _Encoded | Reader | OpError  # a Reader if the first request did not bring the whole file
+
+
+class _File:
+    """`size` is what the first request has brought, and `rest` what more is being read."""
+
+    __slots__ = ("rest", "size", "task")
+    task: Task[_Result]
+
+    def __init__(self) -> None:
+        self.size = self.rest = 0
+
+
+def read_many(
+    paths: Iterable[PathArg], locate: Callable[[PathArg], Location], return_exceptions: bool
+) -> Generator[bytes | OpError, None, None]:
+    window = _Window(paths, locate)
+    try:
+        while (result := window.take()) is not None:
+            if isinstance(result, _Encoded):
+                result = result.decoded()
+            if isinstance(result, OpError) and not return_exceptions:
+                raise result
+            yield result
+    finally:
+        window.close()
+
+
+class _Window:
+    """The files ahead of the caller. It is bounded by bytes, so one late file does not idle the others."""
+
+    def __init__(self, paths: Iterable[PathArg], locate: Callable[[PathArg], Location]) -> None:
+        self._paths, self._locate = iter(paths), locate
+        self._pool = process.current().pool
+        self._admitted: deque[_File] = deque()  # those that are being read to their end, in order
+        self._waiting: deque[_File] = deque()  # behind them, with only their first request made
+        self._reach = _FIRST_REACH
+        self._in_flight = 0  # first requests
+        self._arrived = self._rest = 0  # bytes that first requests have brought, and that admitted files add to those
+        self._typical_size = float(_SMALLEST_CHARGE)
+        self._link: Link | None = None
+
+    def take(self) -> bytes | _Encoded | OpError | None:
+        """The next file, or None at the end."""
+        while True:
+            self._top_up()
+            self._admit()
+            if not (files := self._admitted or self._waiting):
+                return None
+            file = files[0]
+            if file.task.done and files is self._admitted:
+                break
+            file.task.help()
+            if not file.task.wait(_TOP_UP_SECONDS):
+                check_cancelled()
+                if self._in_flight < self._most_in_flight():
+                    self._reach = len(self._admitted) + len(self._waiting) + self._most_in_flight() - self._in_flight
+                    self._top_up()
+                if not self._in_flight:
+                    file.task.join()
+        files.popleft()
+        self._arrived -= file.size
+        self._rest -= file.rest
+        result = file.task.result()
+        assert not isinstance(result, Reader)
+        return result
+
+    def close(self) -> None:
+        for file in (*self._admitted, *self._waiting):
+            file.task.stop()
+
+    def _most_in_flight(self) -> int:
+        """As many as there are threads, but on a thin link only what it carries in a short time."""
+        window = None if self._link is None else self._link.window(self._link.down)
+        room = _BYTES_AHEAD if window is None else min(_BYTES_AHEAD, _WINDOWS_IN_FLIGHT * window)
+        return max(_FEWEST_IN_FLIGHT, min(self._pool.limit, int(room / self._typical_size)))
+
+    def _top_up(self) -> None:
+        room = min(
+            self._reach - len(self._admitted) - len(self._waiting),
+            self._most_in_flight() - self._in_flight,
+            int((_BYTES_AHEAD - self._arrived) / self._typical_size) - self._in_flight,
+        )
+        for _, path in zip(range(room if self._admitted or self._waiting else max(1, room)), self._paths, strict=False):
+            file = _File()
+            self._in_flight += 1
+            file.task = self._pool.submit(partial(self._begin, file, path))
+            self._waiting.append(file)
+
+    def _admit(self) -> None:
+        """Go on with the large files whose first request has ended, as far as there is room for all their bytes."""
+        while self._waiting and (file := self._waiting[0]).task.done:
+            if isinstance(begun := file.task.result(), Reader):
+                if self._admitted and self._rest + begun.stat.size > _BYTES_AHEAD:
+                    return
+                file.rest = begun.stat.size
+                self._rest += file.rest
+                file.task = self._pool.submit(partial(_finish, begun))
+            self._admitted.append(self._waiting.popleft())
+
+    def _begin(self, file: _File, path: PathArg) -> _Result:
+        size = 0
+        try:
+            reader = Reader(self._locate(path))
+            size, self._link = reader.stat.size, reader.at.store.link
+            return _finish(reader) if size <= MIB else reader
+        except OpError as error:
+            return error
+        finally:
+            file.size = max(_SMALLEST_CHARGE, min(size, MIB))
+            self._arrived += file.size
+            self._typical_size += (file.size - self._typical_size) / 8
+            self._in_flight -= 1
+
+
+def _finish(reader: Reader) -> bytes | _Encoded | OpError:
+    try:
+        if "open" in reader.at.store.capabilities:
+            return read_bytes(reader.at, raw=False)
+        stored, gzipped = read_stored(reader.at, reader)
+        return _Encoded(reader.at, stored) if gzipped else stored
+    except OpError as error:
+        return error

@@ -245,7 +245,8 @@ class FileSystem:
         followlinks: bool = False,
     ) -> Iterator[tuple[str, list[str], list[str]]]:
         """As `os.walk`, except that without `onerror` a directory that cannot be listed raises."""
-        return walking.walk(self._locate(top), topdown=topdown, onerror=onerror, followlinks=followlinks)
+        at = self._locate(top)
+        return walking.walk(at, walking.names, topdown=topdown, follow_links=followlinks, onerror=onerror)
 
     def glob(self, pattern: PathArg) -> list[str]:
         """The sorted full paths that match, as in Python's `glob(recursive=True, include_hidden=True)`."""

@@ -13,7 +13,6 @@ from tffs._cli import output
 from tffs._files import directories
 from tffs._mounts import Location
 from tffs._trees import globbing
-from tffs._trees.transfer import is_behind_link
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
@@ -66,19 +65,13 @@ def expand(path: str) -> list[Operand]:
     except (NotFoundError, NotDirectoryError):
         if not globbing.MAGIC.search(at.path):
             raise
-    found = [each for each in at.store.map(_match, globbing.glob(at), _STATS_AHEAD) if each is not None]
-    if "**" in (parts := at.path.split("/")):
-        found = [each for each in found if not (parts[-1] and each.stat.is_dir)]
-        found = [each for each in found if not _is_behind_link(each.at, parts.index("**"))]
+    matches = globbing.glob(at, links="before **")
+    found = [each for each in at.store.map(_match, matches, _STATS_AHEAD) if each is not None]
+    if "**" in at.path.split("/") and not at.path.endswith("/"):
+        found = [each for each in found if not each.stat.is_dir]
     if not found:
         raise NotFoundError("nothing has this name or matches it as a pattern", path)
     return found
-
-
-def _is_behind_link(at: Location, depth: int) -> bool:
-    """Python's `**` follows links and a shell's does not, which is what `rm` and `mv` need."""
-    names = [f"{name}/" for name in at.path.split("/")[:-1]]
-    return is_behind_link(at.to("".join(names[:depth])), "".join(names[depth:]))
 
 
 def _match(url: str) -> Operand | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import glob
 import os
 import pathlib
@@ -17,7 +16,7 @@ from tffs._base.uri import PathArg
 from tffs._files.streams.reading import BinaryReader, TextReader
 from tffs._files.streams.writing import BinaryWriter, TextWriter
 from tffs._path.lexical import Lexical, is_url
-from tffs._trees import transfer
+from tffs._trees import globbing, transfer
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
 from tffs.plugin import Stat
 
@@ -145,18 +144,8 @@ class Path(Lexical):
         """The matches under this path, sorted, in `tffs.glob`'s dialect. As in pathlib, `**` follows no link."""
         relative = self._pattern(pattern)
         base = str(self) if self._anchor else os.path.join(".", *self._names)
-        found = sorted({type(self)(url) for url in _fs.glob(uri.as_directory(glob.escape(base)) + relative)})
-        steps = pathlib.PurePath(relative).parts
-        if not (self._local and "**" in steps):
-            return iter(found)
-        # The directories that `**` can have stood for are those from this depth on, less what follows it.
-        depth, after = len(self._names) + steps.index("**"), max(steps[::-1].index("**"), 1)
-        is_link = functools.cache(lambda names: os.path.islink(self._of(self._anchor, names)))
-        return (
-            path
-            for path in found
-            if not any(is_link(path._names[: end + 1]) for end in range(depth, len(path._names) - after))
-        )
+        at = _fs._locate(uri.as_directory(glob.escape(base)) + relative)
+        return iter(sorted({type(self)(url) for url in globbing.glob(at, links="not **")}))
 
     def rglob(self, pattern: PathArg) -> Iterator[Self]:
         return self.glob(f"**/{self._pattern(pattern)}" if pattern else "**/")

@@ -12,25 +12,31 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from tffs._files import directories
 from tffs._mounts import Location
 from tffs._trees import walking
-from tffs._trees.walking import Trail
+from tffs._trees.walking import Ancestors
 from tffs.errors import NotDirectoryError, NotFoundError, UnimplementedError
 from tffs.plugin import ListOptions
 
 MAGIC = re.compile(r"[*?\[]")
 
 _States = frozenset[int]
+# Which parts of a pattern may lead through a link: all, as in `glob`; all but `**`, as in pathlib; or only those before
+# the first `**`, for a command that deletes what it finds.
+Links = Literal["all", "not **", "before **"]
 
 
 class Pattern:
     """The state after the last part means that the directory itself matches, spelled with its final slash."""
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, links: Links = "all") -> None:
         self.parts = pattern.split("/")
         self.end = len(self.parts)
+        recursive = [index for index, part in enumerate(self.parts) if part == "**" and links != "all"]
+        self._stop_at_links = set(range(recursive[0], self.end) if recursive and links == "before **" else recursive)
         self._matchers: list[Callable[[str], object]] = [
             re.compile(fnmatch.translate(part)).match if MAGIC.search(part) else part.__eq__ for part in self.parts
         ]
@@ -44,10 +50,10 @@ class Pattern:
         """Whether an entry of a directory in these states is a result."""
         return bool(name) and self.end - 1 in states and bool(self._matchers[-1](name))
 
-    def descend(self, states: _States, name: str) -> _States:
+    def descend(self, states: _States, name: str, *, is_link: bool = False) -> _States:
         """The states of a subdirectory. Only `**` and a doubled slash lead into a nameless one."""
         reached: set[int] = set()
-        for index in states - {self.end}:
+        for index in (states - self._stop_at_links if is_link else states) - {self.end}:
             last = index == self.end - 1
             if self.parts[index] == "**":
                 reached |= {index} if last else self.enter(index)
@@ -60,17 +66,17 @@ class Pattern:
 class _Visit:
     prefix: str
     states: _States
-    trail: Trail | None = None  # None if the pattern spelled this directory out, and no listing has shown it
+    ancestors: Ancestors | None = None  # None if the pattern spelled this directory out, and no listing has shown it
 
 
-def glob(at: Location) -> list[str]:
+def glob(at: Location, links: Links = "all") -> list[str]:
     if not MAGIC.search(at.path):
         try:
             directories.stat(at, fresh=True)
         except (NotFoundError, NotDirectoryError):
             return []
         return [at.url]
-    pattern, found = Pattern(at.path), set()
+    pattern, found = Pattern(at.path, links), set()
     level = [_Visit("", pattern.enter(0))]
     while level:
         search = partial(_visit, at, pattern)
@@ -87,7 +93,7 @@ def _visit(at: Location, pattern: Pattern, visit: _Visit) -> tuple[list[str], li
         return _search(at.to(visit.prefix), pattern, visit)
     except (NotFoundError, NotDirectoryError):
         if at.store.is_object_store:
-            raise  # a flat store lists a missing directory as empty: this is a missing bucket
+            raise  # an object store lists a missing directory as empty: this is a missing bucket
         return [], []
 
 
@@ -96,7 +102,7 @@ def _search(at: Location, pattern: Pattern, visit: _Visit) -> tuple[list[str], l
     itself = [prefix] if pattern.end in states else []
     parts = [pattern.parts[index] for index in states if index < pattern.end]
     if not parts:
-        return (itself if visit.trail or directories.isdir(at) else []), []
+        return (itself if visit.ancestors or directories.isdir(at) else []), []
     if len(states) == 1 and not MAGIC.search(parts[0]):
         if min(states) < pattern.end - 1:
             return [], [_Visit(f"{prefix}{parts[0]}/", pattern.enter(min(states) + 1))]
@@ -108,21 +114,21 @@ def _search(at: Location, pattern: Pattern, visit: _Visit) -> tuple[list[str], l
             return _search_tree(at, pattern, states), []
     start = MAGIC.split(parts[0], 1)[0] if len(states) == 1 else ""
     entries = list(store.list(prefix, ListOptions(starts_with=start)))
-    trail = visit.trail or Trail.at(store, prefix)
+    ancestors = visit.ancestors or Ancestors.at(store, prefix)
     matches, deeper = itself if entries or not store.is_object_store else [], []
     for entry in entries:
         name = entry.path[len(prefix) :]
         if pattern.matches(states, name):
             matches.append(entry.path)
-        if entry.is_dir and (reached := pattern.descend(states, name)):
-            entered = trail.enter(store, entry)
+        if entry.is_dir and (reached := pattern.descend(states, name, is_link=entry.is_link)):
+            entered = ancestors.enter(store, entry)
             if entered is not None or "**" not in parts:
                 deeper.append(_Visit(f"{entry.path}/", reached, entered))
     return matches, deeper
 
 
 def _search_tree(at: Location, pattern: Pattern, states: _States) -> list[str]:
-    """Match everything under a flat store's directory from one listing, in which directories are only implied."""
+    """Match everything under an object store's directory from one listing, in which directories are only implied."""
     known, matches = {at.path: states}, []
     empty = True
     for entry in at.store.list_tree(at.path):

@@ -78,7 +78,7 @@ class Pending:
 
 
 class Grouping:
-    """Sibling directories are asked for together, at each depth where that has not turned out to be in vain."""
+    """Sibling directories are asked for together, except at a depth where they have proved too large for that."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -7,6 +7,7 @@ from contextlib import suppress
 from glob import has_magic
 from typing import Any, Literal
 
+from tffs._base import uri
 from tffs._base.uri import PathArg
 from tffs._files import directories
 from tffs._mounts import Location
@@ -14,7 +15,6 @@ from tffs._trees import removal, walking
 from tffs._trees.listings import Listing
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError
 from tffs.fsspec._base import Base, Info, describe, directory, is_directory
-from tffs.plugin import Stat
 
 Paths = PathArg | Iterable[PathArg]
 # Which links to directories are entered: all, those that were named or matched, or none, as by `rm` and `mv`.
@@ -42,25 +42,22 @@ class Searching(Base):
         **kwargs: Any,
     ) -> Iterator[tuple[str, Any, Any]]:
         """As fsspec's, except that "omit" passes over nothing but a top that is missing."""
-        at, above = self._at(path), list[tuple[str, Any, Any]]()
+        _check_depth(maxdepth)
+
+        def present(_: Location, listing: Listing) -> tuple[str, Any, Any]:
+            start = len(listing.prefix)
+            dirs, files = (
+                {stat.path[start:]: describe(stat) for stat in stats if stat.path[start:]}
+                for stats in (listing.dirs, listing.files)
+            )
+            top = listing.prefix[:-1] or listing.prefix
+            return (top, dirs, files) if detail else (top, list(dirs), list(files))
+
+        onerror = on_error if callable(on_error) else None
         with suppress(*(NotFoundError, NotDirectoryError) if on_error == "omit" else ()):
-            for listing in _descend(at, maxdepth, onerror=on_error if callable(on_error) else None):
-                start = len(listing.prefix)
-                dirs, files = (
-                    {stat.path[start:]: describe(stat) for stat in stats if stat.path[start:]}
-                    for stats in (listing.dirs, listing.files)
-                )
-                top = listing.prefix[:-1] or listing.prefix
-                triple = (top, dirs, files) if detail else (top, list(dirs), list(files))
-                if topdown:
-                    yield triple
-                    kept = {"", *triple[1]}
-                    listing.dirs = [stat for stat in listing.dirs if stat.path[start:] in kept]
-                else:
-                    while len(above) > listing.depth:
-                        yield above.pop()
-                    above.append(triple)
-        yield from reversed(above)
+            yield from walking.walk(
+                self._at(path), present, topdown=topdown, follow_links=False, onerror=onerror, max_depth=maxdepth
+            )
 
     def find(
         self,
@@ -74,8 +71,9 @@ class Searching(Base):
         **kwargs: Any,
     ) -> Any:
         at = self._at(path)
+        _check_depth(maxdepth)
         try:
-            stats = list(_below(at, maxdepth, follow_links))
+            stats = list(walking.entries(at, follow_links=follow_links, max_depth=maxdepth))
         except NotDirectoryError:
             stats = [directories.stat(at)] if directories.isfile(at) else []
         except NotFoundError:
@@ -90,7 +88,7 @@ class Searching(Base):
             if not is_directory(info):
                 found[stat.path] = info
             if withdirs:
-                _add_directories(found, at.prefix, f"{stat.path}/" if stat.is_dir else stat.path)
+                _add_directories(found, at.prefix, uri.as_directory(stat.path) if stat.is_dir else stat.path)
         return dict(sorted(found.items())) if detail else sorted(found)
 
     def glob(self, path: PathArg, maxdepth: int | None = None, **kwargs: Any) -> Any:
@@ -171,24 +169,6 @@ def topmost(directories: Iterable[str]) -> Iterator[str]:
 def _check_depth(maxdepth: int | None) -> None:
     if maxdepth is not None and maxdepth < 1:
         raise InvalidArgumentError(f"maxdepth is {maxdepth}; it must be at least 1")
-
-
-def _descend(
-    at: Location, maxdepth: int | None, *, follow_links: bool = False, onerror: walking.OnError | None = None
-) -> Iterator[Listing]:
-    _check_depth(maxdepth)
-    for listing in walking.descend(at, follow_links=follow_links, onerror=onerror):
-        yield listing
-        if listing.depth + 1 == maxdepth:
-            listing.dirs = []
-
-
-def _below(at: Location, maxdepth: int | None, follow_links: bool) -> Iterator[Stat]:
-    if maxdepth is None:
-        yield from walking.entries(at, follow_links=follow_links)
-        return
-    for listing in _descend(at, maxdepth, follow_links=follow_links):
-        yield from (Stat(path=listing.prefix), *listing.dirs, *listing.files)
 
 
 def _add_directories(found: dict[str, Info], top: str, path: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -47,19 +47,12 @@ def list_side(
             add_parents(side.sheltering, [relative])
         return not excluded
 
-    def pruned() -> Iterator[Stat]:
-        for listing in walking.descend(at, follow_links=follow_links, onerror=onerror):
-            yield Stat(path=listing.prefix, is_dir=True)
-            yield from listing.files
-            allowed = [each for each in listing.dirs if kept(f"{each.path[start:]}/")]
-            listing.dirs = [each for each in allowed if enter(f"{each.path[start:]}/")]
-            yield from (each for each in allowed if each.is_link)
+    def worth_listing(prefix: str) -> bool:
+        return kept(prefix[start:]) and enter(prefix[start:])
 
-    for entry in (
-        walking.entries(at, follow_links=follow_links, onerror=onerror) if at.store.is_object_store else pruned()
-    ):
+    for entry in walking.entries(at, follow_links=follow_links, onerror=onerror, enter=worth_listing):
         relative = entry.path[start:]
-        if kept(relative):
+        if kept(relative) and not (entry.is_link and entry.is_dir and not kept(f"{relative}/")):
             if entry.is_link and follow_links:
                 side.links.append(entry)
             if not relative or relative.endswith("/"):

@@ -32,10 +32,11 @@ _IDLE_SECONDS = 5.0
 _INHERITED = "this iterator was begun before a fork, and only that process can go on with it. Make the call again"
 
 _forks = 0
+_main_thread = threading.main_thread().ident
 
 
 def on_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
+    return threading.get_ident() == _main_thread
 
 
 class Task(Scope, Generic[_T]):
@@ -46,7 +47,7 @@ class Task(Scope, Generic[_T]):
         assigned: a thread was free for it, so a waiter need not run it.
     """
 
-    __slots__ = ("_call", "_claims", "_context", "_end", "_error", "_forks", "_value", "assigned", "done", "queued")
+    __slots__ = ("_call", "_claims", "_context", "_end", "_forks", "_value", "assigned", "done", "error", "queued")
 
     def __init__(self, call: Callable[[], _T], *, shared: bool = False) -> None:
         Scope.__init__(self, shared=shared or in_shared_work())
@@ -57,25 +58,49 @@ class Task(Scope, Generic[_T]):
         self._end.acquire()
         self._forks = _forks
         self._value: _T | None = None
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
         self.queued = self.assigned = self.done = False
 
     @property
     def failed(self) -> bool:
-        return self._error is not None
+        return self.error is not None
 
-    def run(self) -> None:
-        """Run the call unless another thread has. An error waits for `result`; an interrupt is raised here too."""
-        self._finish_with(self._call)
+    def run(self, call: Callable[[], _T] | None = None) -> None:
+        """Run the task's call, or `call` in its place, unless another thread has claimed the task.
+
+        An error waits for `result`. An interrupt is raised here too, and wherever it comes, a claimed task ends.
+        """
+        claims, mine, call = self._claims, object(), call or self._call
+        if call is None:
+            return
+        try:
+            claims.append(mine)
+            if claims[0] is mine:
+                self._context.run(current.set, self)
+                self._value = self._context.run(call)
+        except BaseException as error:
+            if not claims or claims[0] is not mine:
+                raise
+            if not isinstance(error, Exception):
+                self.error = CancelledError("the thread that was doing this work was interrupted; try again")
+                raise
+            self.error = error
+        finally:
+            if claims and claims[0] is mine:
+                del self._context  # it refers to this task, and the cycle would keep the result alive
+                self._call = None
+                self.done = True
+                self._end.release()
 
     def cancel(self) -> None:
         """Keep the call from running, if it has not begun."""
-        self._finish_with(self._skip)
+        self.run(self._skip)
 
     def stop(self) -> None:
         """Cancel the call, and if it has begun, make it raise CancelledError wherever it waits."""
-        self.cancel()
-        self.interrupt()
+        if not self.done:
+            self.cancel()
+            self.interrupt()
 
     def help(self) -> None:
         """Give the call a thread if no pool has one for it: this thread, or for the main thread a spare one."""
@@ -111,36 +136,12 @@ class Task(Scope, Generic[_T]):
     def result(self) -> _T:
         if not self.done:
             self.join()
-        if self._error is not None:
-            raise self._error
+        if self.error is not None:
+            raise self.error
         return cast("_T", self._value)
 
-    def _finish_with(self, call: Callable[[], _T] | None) -> None:
-        """Make the outcome of `call` the task's, unless it is claimed. A claimed task ends wherever Ctrl-C comes."""
-        if call is None:
-            return
-        claims, mine = self._claims, object()
-        try:
-            claims.append(mine)
-            if claims[0] is mine:
-                self._context.run(current.set, self)
-                self._value = self._context.run(call)
-        except BaseException as error:
-            if not claims or claims[0] is not mine:
-                raise
-            if not isinstance(error, Exception):
-                self._error = CancelledError("the thread that was doing this work was interrupted; try again")
-                raise
-            self._error = error
-        finally:
-            if claims and claims[0] is mine:
-                del self._context  # it refers to this task, and the cycle would keep the result alive
-                self._call = None
-                self.done = True
-                self._end.release()
-
     def _skip(self) -> Any:
-        self._error = cancelled_error()  # not raised, since a traceback would keep the caller's frames alive
+        self.error = cancelled_error()  # not raised, since a traceback would keep the caller's frames alive
 
 
 class Pool:
@@ -276,8 +277,8 @@ spare = Pool(sys.maxsize)
 
 
 def _after_fork_in_child() -> None:
-    global _forks
-    _forks += 1
+    global _forks, _main_thread
+    _forks, _main_thread = _forks + 1, threading.get_ident()
     spare.forget_threads()
 
 

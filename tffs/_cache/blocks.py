@@ -15,6 +15,7 @@ from typing import Protocol
 from tffs._base.cancellation import in_shared_work
 from tffs._base.pool import Task
 from tffs._base.process import Process
+from tffs._cache.buffers import Buffers
 from tffs._cache.invalidation import InvalidationLog
 from tffs._cache.stat import Entry, Owner
 from tffs._store.download import Piece
@@ -24,6 +25,7 @@ from tffs.plugin import Stat
 Load = Callable[[Stat, int, int], Piece]
 
 _BLOCKS_PER_UNIT = 16
+_UNITS_PER_RANGE = 8
 _UNITS_WITHOUT_BUDGET = 64  # room for read-ahead when nothing is to be retained
 _SMALLEST_CHARGE = 2048  # about what a tiny file's bookkeeping weighs
 
@@ -75,9 +77,11 @@ class BlockCache:
     def __init__(self, process: Process, log: InvalidationLog) -> None:
         self.budget, self.block_size = process.settings.cache_size, process.settings.block_size
         self.unit = self.block_size * _BLOCKS_PER_UNIT
+        self.largest_range = self.unit * _UNITS_PER_RANGE
         self.capacity = self.budget or _UNITS_WITHOUT_BUDGET * self.unit
         self.size = 0
         self.scans: set[Scan] = set()
+        self._buffers: Callable[[], Buffers | None] = lambda: None
         self._log, self._counters, self._pool = log, process.counters, process.pool
         self._files: weakref.WeakValueDictionary[tuple[Owner, str], CachedFile] = weakref.WeakValueDictionary()
         self._held: OrderedDict[Range, int] = OrderedDict()  # with each one's charge; the least recently read first
@@ -86,6 +90,12 @@ class BlockCache:
     def retains(self, file: CachedFile) -> bool:
         """Whether the file is small enough to be worth keeping whole, beside the others that are being scanned."""
         return file.entry.stat.size <= self.budget // max(4, len(self.scans) // max(1, len(file.scans)))
+
+    def buffers(self) -> Buffers:
+        """They are shared, and freed when the last scan lets go of them."""
+        if (buffers := self._buffers()) is None:
+            self._buffers = weakref.ref(buffers := Buffers(self.largest_range))
+        return buffers
 
     def holds(self, owner: Owner, path: str) -> bool:
         file = self._files.get((owner, path))

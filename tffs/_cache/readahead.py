@@ -10,10 +10,12 @@ from functools import partial
 
 from tffs._base.cancellation import check_cancelled
 from tffs._base.pool import Task
-from tffs._base.settings import BUFFER
-from tffs._cache.blocks import CachedFile, Range
+from tffs._base.settings import BUFFER, MIB
+from tffs._cache.blocks import CachedFile, Load, Range
+from tffs._cache.buffers import Buffers
 from tffs._cache.stat import Entry
 from tffs._cache.strides import Strides
+from tffs._store.download import Piece
 from tffs._store.source import Segment, Source
 from tffs._store.store import Store
 from tffs.errors import CancelledError
@@ -26,7 +28,6 @@ _UNMEASURED_WINDOW_UNITS = 16
 _CERTAIN_WINDOWS = 4  # how much further ahead a reader goes for bytes that it has asked for than on a guess
 _RANGES_PER_WINDOW = 12
 _FEWEST_RANGES = 2
-_RANGE_UNITS = 8
 _MISSES_PER_DOUBLING = 4
 _READS_BEFORE_A_REFILL = 4  # for this many reads, assume that BufferedReader will refill, and fetch that too
 _IDLE_SECONDS = 0.1
@@ -42,6 +43,7 @@ class ReadAhead(Source):
         self.position = 0
         self._store, self._full_stat = store, full_stat
         self._file, self._cache = file, file.cache
+        self._load: Load = store.read
         self._range = head  # the one that is being read
         self._fetches: deque[Range] = deque()  # those that a seek stops
         self._checksum: Task[Stat] | None = None
@@ -93,7 +95,7 @@ class ReadAhead(Source):
         self._leave_range()
         while True:
             end = min(self._first_stop(position, stop), size)
-            found, new = cache.demand(self._file, position, end, self._store.read)
+            found, new = cache.demand(self._file, position, end, self._load)
             try:
                 if new:
                     # If this is all there is to fetch, waiting for it runs it, which spares a hand-off.
@@ -142,11 +144,12 @@ class ReadAhead(Source):
 
     def close(self) -> None:
         self._end_run()
-        self._range = None
+        self._range, self._load = None, self._store.read
 
     def yield_share(self, idle_since: float) -> None:
         if self._active_at < idle_since:
             self._cache.scans.discard(self)
+            self._load = self._store.read
             if (held := self._range) is not None and held.stop - held.start > self._cache.unit:
                 self._range = None  # it is still in the cache, which may now evict it
 
@@ -185,6 +188,8 @@ class ReadAhead(Source):
         if self._next < self.stat.size or self._last_size > cache.unit:
             cache.scans.add(self)
             self._file.scans.add(self)
+            if not isinstance(self._load, partial) and not cache.retains(self._file):
+                self._load = partial(_read_into_buffer, self._store, cache.buffers())
         else:
             cache.scans.discard(self)
         began, run = self._round
@@ -199,7 +204,7 @@ class ReadAhead(Source):
         """The size of each request, when `span` bytes are fetched as parallel ranges."""
         # Many scans at once fill the link between them, and fewer requests then cost less.
         unit, ranges = self._cache.unit, max(_FEWEST_RANGES, _RANGES_PER_WINDOW // max(1, len(self._cache.scans)))
-        return unit * max(1, min(min(span, self.prefetch_limit()) // ranges // unit, _RANGE_UNITS))
+        return min(unit * max(1, min(span, self.prefetch_limit()) // ranges // unit), self._cache.largest_range)
 
     def _first_stop(self, position: int, stop: int) -> int:
         """Where the request for a missing block ends."""
@@ -208,7 +213,7 @@ class ReadAhead(Source):
         return end if self._window or (position == 0 and self._next) else min(end, stop + self._slack)
 
     def _fetch(self, start: int, stop: int) -> list[Range] | None:
-        return self._cache.prefetch(self._file, start, stop, self._store.read)
+        return self._cache.prefetch(self._file, start, stop, self._load)
 
     def _plan(self, start: int, stop: int) -> None:
         """Ask for the rest of this read and for the window beyond it, in parallel ranges, up to the limit."""
@@ -246,7 +251,7 @@ class ReadAhead(Source):
         if self._window or not self._next or not cache.retains(file):
             return
         file.misses += 1
-        width = min(cache.block_size << min(file.misses // _MISSES_PER_DOUBLING, 16), _RANGE_UNITS * cache.unit)
+        width = min(cache.block_size << min(file.misses // _MISSES_PER_DOUBLING, 16), cache.largest_range)
         while width > self._link_window():
             width //= 2
         if width > cache.block_size:
@@ -261,3 +266,7 @@ class ReadAhead(Source):
         behind = held.start - self._share()
         if not any(other is not self and behind < other.position < held.stop for other in tuple(file.scans)):
             cache.discard(held)
+
+
+def _read_into_buffer(store: Store, buffers: Buffers, stat: Stat, start: int, stop: int) -> Piece:
+    return store.read(stat, start, stop, buffers.take(stop - start) if MIB <= stop - start <= buffers.size else None)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from tffs._base.cancellation import check_cancelled, in_shared_work
-from tffs._base.pool import Task
+from tffs._base.cancellation import Watch, check_cancelled, in_shared_work
+from tffs._base.pool import Task, on_main_thread
 from tffs._cache.invalidation import InvalidationLog, Stamp
 from tffs.errors import CancelledError
 from tffs.plugin import Stat
@@ -76,6 +76,9 @@ class StatCache:
             if found is not mine and (found[1].done or not self._is_current(owner, path, found[0])):
                 found = self._requests[key] = mine
             try:
+                if found is mine and not on_main_thread():
+                    with Watch(mine[1]):
+                        mine[1].run()
                 result: _T = found[1].result()
                 return result
             except CancelledError:  # if it was another call that gave up, this one asks for itself

@@ -34,6 +34,20 @@ class _Caches:
         self.blocks = BlockCache(process, self.log)
 
 
+class _WholeFile(Source):
+    """A small file, which its first request has brought whole and with its checksum."""
+
+    def __init__(self, store: Store, entry: Entry, head: Range) -> None:
+        self.stat, self.partial, self._held = entry.stat, entry.partial, head.segment
+        self._store, self._read = store, store.read
+
+    def checksum(self) -> int | None:
+        return self.stat.crc32c
+
+    def discard(self) -> None:
+        self._store.invalidate(self.stat.path)
+
+
 class CachedStore(Store):
     """Overrides each method of `Store` that the caches have a part in, and calls it for the rest of the work."""
 
@@ -101,7 +115,9 @@ class CachedStore(Store):
             return self._source(self._full_entry(path))
         start -= start % blocks.block_size
         stop = start + blocks.unit if stop is None else min(start + blocks.unit, stop + -stop % blocks.block_size)
-        return self._source(*stats.share(owner, path, (start, stop), partial(self._load_head, path, start, stop)))
+        entry, head = stats.share(owner, path, (start, stop), partial(self._load_head, path, start, stop))
+        whole = head is not None and head.stop - head.start == entry.stat.size and entry.stat.crc32c is not None
+        return _WholeFile(self, entry, head) if head and whole else self._source(entry, head)
 
     def open_version(self, stat: Stat, *, partial: bool = False) -> Source:
         # This version may be outdated. Mark it expired, so that the stat cache rejects it.
@@ -193,7 +209,7 @@ class CachedStore(Store):
         if (entry := stats.get(self._owner, path)) is not None:  # as in `_load_stat`
             return entry, None
         self.process.counters.add("stat_misses")
-        stat, is_partial, data = self.read_head(path, start, stop)
+        stat, is_partial, data = self._downloader.head(path, start, stop)
         entry = Entry(stat, stamp, is_partial)
         head = blocks.add(blocks.file(self._owner, entry), Segment(start, start + len(data), data))
         stats.put(self._owner, entry)

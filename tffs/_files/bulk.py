@@ -21,7 +21,7 @@ _MERGE_GAP = MIB // 2  # fetching this much for nothing takes less time than a r
 
 def read_bytes(at: Location, raw: bool) -> bytes:
     if (file := at.store.open_native(at.path, "rb")) is None:
-        stored, gzipped = read_stored(at)
+        stored, gzipped = restarting(partial(read_stored, at))
         return gunzip(at, stored) if gzipped and not raw else stored
     try:
         with file:

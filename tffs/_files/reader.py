@@ -8,13 +8,13 @@ import traceback
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from tffs._base import memory
+from tffs._base import memory, process
 from tffs._files import directories
 from tffs._files.restart import restarting
 from tffs._mounts import Location
-from tffs._store.source import Source
-from tffs.errors import DataLossError, NotFoundError, OpError
+from tffs.errors import DataLossError, FileChangedError, NotFoundError, OpError
 from tffs.plugin import Stat
 
 
@@ -31,7 +31,16 @@ class Reader:
         self._store = at.store
         self._checked = self._crc = 0  # the bytes handed over in one run from the start, and their checksum
         self._corrupt: DataLossError | None = None
-        self._source = self._open_current(start, stop) if known is None else self._store.open_version(known)
+        try:
+            if known is not None:
+                self._source = self._store.open_version(known)
+            else:
+                directories.require_file_spelling(at)
+                self._source = self._store.open_current(at.path, start, stop)
+        except FileChangedError:  # the first reply broke off, and its version has gone since
+            self._source = restarting(partial(self._store.open_current, at.path, start, stop))
+        except NotFoundError as error:
+            raise directories.explain_missing_file(at, error) from None
         self.stat = self._source.stat
         if self.stat.is_dir:
             raise directories.is_a_directory(at)
@@ -44,7 +53,7 @@ class Reader:
         """The stored bytes [start, stop) in pieces. `stream` says that more reads may follow where this one ends."""
         if self._corrupt is not None:
             raise self._corrupt
-        if self._store is not self.at.store:  # after a fork
+        if self._store.process is not process.active:  # after a fork
             self._store = self.at.store
             self._source = self._store.open_version(self.stat, partial=self._source.partial)
         stop, source, extend = min(stop, self.stat.size), self._source, self._store.extend_crc
@@ -82,16 +91,8 @@ class Reader:
         return self._source.prefetch_limit()
 
     def close(self) -> None:
-        if self._store is self.at.store:  # in a forked child, the requests under way are the parent's
+        if self._store.process is process.active:  # in a forked child, the requests under way are the parent's
             self._source.close()
-
-    def _open_current(self, start: int, stop: int | None) -> Source:
-        at = self.at
-        directories.require_file_spelling(at)
-        try:
-            return restarting(lambda: self._store.open_current(at.path, start, stop))
-        except NotFoundError as error:
-            raise directories.explain_missing_file(at, error) from None
 
     def _verify(self, crc: int) -> None:
         if (stored := self._source.checksum()) not in (None, crc):
@@ -120,17 +121,12 @@ def is_gzipped(stat: Stat) -> bool:
 
 
 def read_stored(at: Location, opened: Reader | None = None) -> tuple[bytes, bool]:
-    """All stored bytes of a file, and whether they are gzip-encoded. `opened` is used if its version lasts."""
-    readers = [] if opened is None else [opened]
-
-    def read() -> tuple[bytes, bool]:
-        reader = readers.pop() if readers else Reader(at)
-        try:
-            return reader.read(0, reader.stat.size), reader.gzipped
-        finally:
-            reader.close()
-
-    return restarting(read)
+    """All stored bytes of one version of a file, and whether they are gzip-encoded."""
+    reader = opened or Reader(at)
+    try:
+        return reader.read(0, reader.stat.size), reader.gzipped
+    finally:
+        reader.close()
 
 
 def gunzip(at: Location, stored: bytes) -> bytes:

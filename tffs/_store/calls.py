@@ -20,7 +20,7 @@ from tffs._store.link import Link
 from tffs._store.retry import Backoff, RetryPolicy
 from tffs._store.throttle import Throttles
 from tffs._store.translation import Translator
-from tffs.errors import OpError, UnavailableError
+from tffs.errors import CancelledError, OpError, UnavailableError
 from tffs.plugin import Driver, Transfer
 
 _T = TypeVar("_T")
@@ -55,11 +55,12 @@ class Calls:
 
     def retry(self, path: str, call: Callable[[], _T], kind: str | None = None) -> _T:
         """A call that is safe to repeat. With a `kind`, it is also safe to make twice at once."""
-        backoff = Backoff(self.policy)
+        backoff = None
         while True:
             try:
                 return self.once(path, call, kind)
             except OpError as error:
+                backoff = backoff or Backoff(self.policy)
                 if not backoff.pause(error):
                     raise
 
@@ -83,63 +84,72 @@ class Calls:
         """
         if not self.remote:
             return self.direct(path, call)
-
-        def again(arrived: int) -> _T:
-            if rest is None:
-                return self.once(path, call, kind, hedges_left=hedges_left - 1)
-            remainder = partial(rest, arrived)
-            return self.once(
-                path, remainder, kind, size - arrived, lambda more: rest(arrived + more), hedges_left=hedges_left - 1
-            )
-
         throttle = self._throttles.of(self.errors.scheme, path)
-        request = Request(partial(self.direct, path, call), throttle, kind if hedges_left else None, size, again)
+        again = partial(self._again, path, call, kind, size, rest, hedges_left - 1)
+        request = Request(call, throttle, kind if hedges_left else None, size, again)
         try:
             throttle.enter(request, self.settings.retry_deadline)
             if counted and self._counts_requests:
                 self.process.counters.add("requests")
-            result = self._send(request)
-        except UnavailableError as error:
-            if error.overloaded and not error._final:  # `Context.retry` has told the throttle of a final one
-                throttle.note_refusal(error)
-            raise
+            self._hedger.add(request)
+            with Watch(request):
+                if on_main_thread() or not (self.interruptible or kind is None):
+                    self._run_elsewhere(request)
+                else:
+                    request.run()
+            if request.rival is not None and request.beaten:
+                check_cancelled()
+                return request.rival.result()
+            if request.error is not None:
+                raise self._failure(request, path)
+            if counted:
+                self.policy.reached |= kind is not None  # any other call may have made no request
+                self._hedger.note_success(request)
+                throttle.note_success()
+            return request.result()
         finally:
+            request.stop()
+            self._hedger.remove(request)
             throttle.leave(request)
-        if counted:
-            throttle.note_success()
-        return result
 
     def note_reply(self) -> None:
         """Called inside a download, once its reply has begun."""
         if isinstance(request := current.get(), Request) and request.replied is None:
             request.replied = time.monotonic()
 
-    def _send(self, request: Request[_T]) -> _T:
-        # The main thread only waits: there, Ctrl-C and signal handlers reach it, and stay out of the driver's code.
-        # So does a thread whose request may be dropped, if the driver cannot be interrupted.
-        droppable = request.kind is not None and not self.interruptible
-        request.started = time.monotonic()
+    def _run_elsewhere(self, request: Request[_T]) -> None:
+        """This thread only waits. On the main thread, that keeps Ctrl-C and signal handlers out of the driver's code.
+
+        It also lets a caller leave when a hedge wins or it is cancelled, though its driver cannot be interrupted.
+        """
         try:
-            if request.kind is not None:
-                self._hedger.add(request)
-            with Watch(request):
-                if droppable or on_main_thread():
-                    spare.start(request).join(unless_stopped=droppable)
-                else:
-                    request.run()
-        except BaseException as error:
-            request.stop()
-            if not (request.beaten and isinstance(error, OpError)):
+            spare.start(request).join(unless_stopped=not self.interruptible)
+        except CancelledError:
+            if not request.beaten:
                 raise
-        finally:
-            self._hedger.remove(request)
-        if request.rival is not None and request.beaten:
-            check_cancelled()
-            return request.rival.result()
-        result = request.result()
-        self._hedger.note_success(request, time.monotonic())
-        self.policy.reached |= request.kind is not None  # any other call may have made no request
-        return result
+
+    def _failure(self, request: Request[_T], path: str) -> OpError:
+        assert isinstance(request.error, Exception)
+        error = self.errors.translate(request.error, path)
+        if isinstance(error, UnavailableError) and error.overloaded and not error._final:
+            request.throttle.note_refusal(error)  # `Context.retry` has done that for a final one
+        return error
+
+    def _again(
+        self,
+        path: str,
+        call: Callable[[], _T],
+        kind: str | None,
+        size: int,
+        rest: Callable[[int], _T] | None,
+        hedges_left: int,
+        arrived: int,
+    ) -> _T:
+        """A hedge. It can straggle too, and is then hedged in turn."""
+        if rest is None:
+            return self.once(path, call, kind, hedges_left=hedges_left)
+        remainder, later = partial(rest, arrived), lambda more: rest(arrived + more)
+        return self.once(path, remainder, kind, size - arrived, later, hedges_left=hedges_left)
 
 
 class _Context:

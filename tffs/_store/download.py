@@ -34,7 +34,10 @@ class Downloader:
         """The current version's stat, and as much of the range as the file has."""
         calls = self._calls
         download, pieces, failure = calls.retry(path, partial(self._receive_head, path, start, stop), "read")
-        stat, backoff = download.stat, Backoff(calls.policy)
+        stat = download.stat
+        if failure is None and len(pieces) == 1 and start + len(pieces[0][1]) == min(stop, stat.size):
+            return Head(stat, download.abridged, pieces[0][1])
+        backoff = Backoff(calls.policy)
         if failure is not None and not backoff.pause(failure):
             raise failure
         return Head(stat, download.abridged, self._complete(stat, start, min(stop, stat.size), pieces, backoff, None))
@@ -80,7 +83,7 @@ class Downloader:
     def _receive_head(self, path: str, start: int, stop: int) -> tuple[Download, _Pieces, OpError | None]:
         """One try. If the body breaks off, the error is returned with the bytes that came before it."""
         began = time.monotonic(), self._calls.link.down.moved
-        download = self._begin(path, ReadOptions(start=start, stop=stop))
+        download = self._checked(self._read(path, ReadOptions(start=start, stop=stop)), path)
         if download.stat.is_dir:
             self._close(download)
             raise IsDirectoryError("it is a directory, not a file")
@@ -98,8 +101,7 @@ class Downloader:
         began, start = (time.monotonic(), self._calls.link.down.moved), start + skipped
         self._drain(self._begin_pinned(stat, start, stop, into), start, stop, pieces, into, began)
 
-    def _begin(self, path: str, options: ReadOptions) -> Download:
-        download: object = self._read(path, options)
+    def _checked(self, download: object, path: str) -> Download:
         if not isinstance(download, Download):
             raise self._errors.plugin_error(f"gave a {type(download).__name__} where a Download is due", path)
         try:
@@ -113,7 +115,7 @@ class Downloader:
     def _begin_pinned(self, stat: Stat, start: int, stop: int, into: memoryview | None) -> Download:
         options = ReadOptions(start=start, stop=stop, version=stat.version, into=into)
         try:
-            download = self._calls.direct(stat.path, self._begin, stat.path, options)
+            download = self._checked(self._calls.direct(stat.path, self._read, stat.path, options), stat.path)
         except NotFoundError:
             pass
         else:

@@ -73,6 +73,9 @@ class Hedger:
         self._latest_answered = 0.0  # the start of the youngest request that has succeeded
 
     def add(self, request: Request[Any]) -> None:
+        request.started = time.monotonic()
+        if request.kind is None:
+            return
         self._requests.add(request)
         watcher = self._watcher
         if watcher is None or watcher.done or not watcher.queued:
@@ -83,12 +86,12 @@ class Hedger:
         if request.rival is not None:
             request.rival.stop()
 
-    def note_success(self, request: Request[Any], now: float) -> None:
+    def note_success(self, request: Request[Any]) -> None:
         self._budget = min(self._budget + _BUDGET_PER_REQUEST, _LARGEST_BUDGET)
         if request.started > self._latest_answered:
             self._latest_answered = request.started
         if request.kind is not None:
-            self._link.record_wait(request.kind, (request.replied or now) - request.started)
+            self._link.record_wait(request.kind, (request.replied or time.monotonic()) - request.started)
 
     def inspect(self, now: float) -> None:
         """Hedge each request that has become a straggler."""

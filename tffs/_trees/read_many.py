@@ -14,9 +14,10 @@ from tffs._base.settings import KIB, MIB
 from tffs._base.uri import PathArg
 from tffs._files.bulk import read_bytes
 from tffs._files.reader import Reader, gunzip, read_stored
+from tffs._files.restart import restarting
 from tffs._mounts import Location
 from tffs._store.link import Link
-from tffs.errors import OpError
+from tffs.errors import FileChangedError, OpError
 
 _BYTES_AHEAD = 96 * MIB
 _SMALLEST_CHARGE = 8 * KIB  # for a file that waits for its turn, so that tiny ones are bounded in number too
@@ -111,10 +112,10 @@ class _Window:
             file.task.stop()
 
     def _most_in_flight(self) -> int:
-        """As many as there are threads, but on a thin link only what it carries in a short time."""
+        """A few more than there are threads, so that none goes to sleep. On a thin link, what it carries soon."""
         window = None if self._link is None else self._link.window(self._link.down)
         room = _BYTES_AHEAD if window is None else min(_BYTES_AHEAD, _WINDOWS_IN_FLIGHT * window)
-        return max(_FEWEST_IN_FLIGHT, min(self._pool.limit, int(room / self._typical_size)))
+        return max(_FEWEST_IN_FLIGHT, min(self._pool.limit * 5 // 4, int(room / self._typical_size)))
 
     def _top_up(self) -> None:
         room = min(
@@ -158,7 +159,10 @@ def _finish(reader: Reader) -> bytes | _Encoded | OpError:
     try:
         if "open" in reader.at.store.capabilities:
             return read_bytes(reader.at, raw=False)
-        stored, gzipped = read_stored(reader.at, reader)
+        try:
+            stored, gzipped = read_stored(reader.at, reader)
+        except FileChangedError:
+            stored, gzipped = restarting(partial(read_stored, reader.at))
         return _Encoded(reader.at, stored) if gzipped else stored
     except OpError as error:
         return error

@@ -19,12 +19,19 @@ TRANSIENT = {
     "cut": lambda: Cut(100),
 }
 
-every_operation = pytest.mark.parametrize("operation", WRITES + READS, ids=lambda operation: operation.name)
+# Each trial makes new connections, so TLS is costly. These few send and receive every shape of body.
+OVER_TLS = [each for each in WRITES + READS if each.name in ("small", "resumable", "listdir") or "read" in each.name]
+
+every_operation = pytest.mark.parametrize(
+    ("operation", "link"),
+    [pytest.param(each, "plain", id=each.name) for each in WRITES + READS]
+    + [pytest.param(each, "tls", id=f"{each.name} over TLS") for each in OVER_TLS],
+)
 
 
-@pytest.fixture(autouse=True, params=["plain", "tls"])
-def _link(request, transport, monkeypatch):
-    if request.param == "tls":
+@pytest.fixture(autouse=True)
+def _route(request, transport, link, monkeypatch):
+    if link == "tls":
         front = request.getfixturevalue("tls")
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", front.endpoint)
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", front.ca_file)

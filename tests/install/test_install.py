@@ -12,6 +12,7 @@ import venv
 from pathlib import Path
 
 from tests.plugins import manual
+from tests.support import guard
 
 CHECKOUT = Path(__file__).parents[2]
 WHEELHOUSE = Path(sys.prefix) / "wheelhouse"
@@ -43,6 +44,7 @@ class Environment:
             name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "PYTEST_", "GIT_"))
         }
         self.variables.update(PIP_CONFIG_FILE=os.devnull, GIT_CONFIG_GLOBAL=os.devnull, PIP_NO_CACHE_DIR="1")
+        self.variables["PYTHONPATH"] = str(Path(guard.__file__).parent)  # the network guard, and never a checkout
 
     def run(self, *command, cwd=None):
         done = subprocess.run(command, cwd=cwd or self.home, env=self.variables, capture_output=True, text=True)

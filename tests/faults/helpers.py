@@ -47,14 +47,14 @@ def stalling(server, nth):
     def remember(timeout):
         transfer = Transfer(timeout)
         if getattr(transfers, "marked", False):
-            transfers.marked = False
+            transfers.marked, stall.transfer = False, transfer
             threading.Thread(target=hurry, args=(transfer,), daemon=True).start()
         return transfer
 
     def hurry(transfer):
-        stall.wait()
-        transfer.timeout = 0.01
-        with contextlib.suppress(RuntimeError):
+        with contextlib.suppress(AssertionError, RuntimeError):  # the caller checks that the stall struck
+            stall.wait()
+            transfer.timeout = 0.01
             watchdog._alarm.release()
 
     def mark(origin, method, target, headers, *args):

@@ -12,7 +12,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_long, c_size_t, c_uint64, c_void_p, py_object
 from typing import Any
@@ -164,8 +164,8 @@ class Authorities:
             _clear_errors()
             raise ValueError
 
-    def __del__(self) -> None:
-        if self.pointer and not sys.is_finalizing() and self._pid == os.getpid():
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.pointer and not exiting() and self._pid == os.getpid():
             _free_store(self.pointer)
 
 
@@ -297,8 +297,6 @@ class Handle:
 
     def close(self) -> None:
         easy, self._easy = self._easy, 0
-        if sys.is_finalizing():
-            return
         # A forked child leaves the handle alone: cleaning up says goodbye on the socket that its parent still uses.
         if easy and self._pid == os.getpid():
             with suppress(OSError):  # so that the next call, which keeps the GIL, has no peer to wait for
@@ -312,7 +310,9 @@ class Handle:
             _inherited.append((self._head_view, self._held, self._grown, self._grown_size))
         self.socket.close()
 
-    __del__ = close
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not exiting():  # by then this module's names may be gone
+            self.close()
 
 
 _inherited: list[object] = []  # C flushes its open streams at exit, so their memory stays

@@ -69,7 +69,8 @@ class Response(Protocol):
 
 
 class Connection(Protocol):
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Also done when it is dropped, so an origin that is dropped leaves nothing open."""
 
 
 class Origin:
@@ -132,8 +133,6 @@ class Origin:
         with suppress(IndexError):
             while self._idle[0][1] <= before:
                 self._idle.popleft()[0].close()
-
-    __del__ = drop_idle
 
     def failure(self, transfer: Transfer, began: float, reason: str) -> OpError:
         """Why a request broke off. What killed its connection may have killed all that have lain idle since."""

@@ -19,6 +19,8 @@ __all__ = [
     "Download",
     "Driver",
     "ListOptions",
+    "Page",
+    "RangeOptions",
     "ReadOptions",
     "SignOptions",
     "Stat",
@@ -111,6 +113,42 @@ class ListOptions:
 
     starts_with: str = ""
     limit: int | None = None
+
+
+@_loads_older_pickles
+@dataclass(frozen=True, kw_only=True, slots=True)
+class RangeOptions:
+    """Which page of a listing to give. Paths are in the order of their UTF-8, a directory's with its final slash.
+
+    Attributes:
+        recursive: list what `list_tree` does, and otherwise what `list` does.
+        start: only paths from this one on. It is under the listed directory, and need not exist.
+        end: only paths before this one.
+        token: from the page before, which was asked for with the same other options.
+        starts_with: a hint, as in `ListOptions`.
+        limit: a hint, as in `ListOptions`.
+    """
+
+    recursive: bool = False
+    start: str | None = None
+    end: str | None = None
+    token: str | None = None
+    starts_with: str = ""
+    limit: int | None = None
+
+
+@_loads_older_pickles
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Page:
+    """One reply of a listing.
+
+    Attributes:
+        entries: the next ones of the range, with none left out before the last. The core sorts them. May be empty.
+        token: what to ask for the next page with, or None at the end of the range.
+    """
+
+    entries: Sequence[Stat]
+    token: str | None = None
 
 
 @_loads_older_pickles
@@ -356,6 +394,13 @@ class Driver:
         The core may delete what it has been given before it asks for more.
         """
         raise UnimplementedError("this store cannot list a tree at once")
+
+    def list_range(self, path: str, options: RangeOptions) -> Page:
+        """One page of a flat store's listing, from one request. The default is `list` or `list_tree`.
+
+        With it, the core lists several ranges of a long listing at once, and retries and hedges each page.
+        """
+        raise UnimplementedError("this store cannot list a range of names")
 
     def list_siblings(self, paths: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
         """What `list_tree` gives for each of several directories with one parent, from a single request.

@@ -26,6 +26,8 @@ from tffs.plugin import (
     Download,
     Driver,
     ListOptions,
+    Page,
+    RangeOptions,
     ReadOptions,
     SignOptions,
     Stat,
@@ -131,6 +133,9 @@ class GcsDriver(Driver):
 
     def list_tree(self, path: str) -> Iterable[Stat]:
         return self._lister.tree(path)
+
+    def list_range(self, path: str, options: RangeOptions) -> Page:
+        return self._lister.range(path, options)
 
     def list_siblings(self, paths: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
         return self._lister.siblings(paths)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -18,13 +19,15 @@ from tffs.errors import (
     UnauthenticatedError,
     UnimplementedError,
 )
-from tffs.plugin import ListOptions, Stat, Task
+from tffs.plugin import ListOptions, Page, RangeOptions, Stat, Task
 from tffs_gcs import _objects
 from tffs_gcs._client import Client, error_for
 from tffs_gcs._upload import missing_bucket
 
 _PAGE = 1000
 _FIELDS = f"items({_objects.FIELDS}),prefixes,nextPageToken"
+# A token's first letter. The server's own token follows, after pages with no entry or with some; or else the last name.
+_EMPTY, _BEGUN, _AFTER = "EBA"
 
 
 class Lister:
@@ -34,61 +37,57 @@ class Lister:
         self._asked: dict[str, Task[bool]] = {}
         self._lock = threading.Lock()
 
+    def range(self, path: str, options: RangeOptions) -> Page:
+        if not options.recursive:
+            return self._page(path, options)
+        bucket, prefix = _split(path)
+        if not self._hierarchical.get(bucket):
+            with self._layout_beside(bucket, prefix):
+                page = self._page(path, options)
+            if not self._hierarchical[bucket]:
+                return page
+        raise UnimplementedError("a flat listing of this bucket would leave out its empty folders")
+
     def directory(self, path: str, options: ListOptions) -> Iterator[Stat]:
-        bucket, _ = _objects.split(path.removesuffix("/"))
-        prefix = path[len(bucket) + 1 :]
-        query = {"prefix": prefix + options.starts_with, "delimiter": "/", "includeFoldersAsPrefixes": "true"}
-        folders: set[str] = set()  # an emulator repeats them on every page
-        empty = True
-        for files, prefixes in self._pages(bucket, query, options.limit or _PAGE):
-            for folder in prefixes:
-                if folder not in folders and folder != prefix:
-                    folders.add(folder)
-                    files.append(Stat(path=f"{bucket}/{folder[:-1]}", is_dir=True))
-            empty = empty and not files
-            yield from files
-        if empty and not options.starts_with and (not prefix or self._has_folder(bucket, prefix)):
-            yield Stat(path=path)
+        folders: set[str] = set()  # an emulator repeats them
+        for entry in self._entries(path, RangeOptions(starts_with=options.starts_with, limit=options.limit)):
+            if not entry.is_dir:
+                yield entry
+            elif entry.path not in folders:
+                folders.add(entry.path)
+                yield entry
 
     def tree(self, path: str) -> Iterator[Stat]:
-        bucket, _ = _objects.split(path.removesuffix("/"))
-        prefix = path[len(bucket) + 1 :]
+        bucket, prefix = _split(path)
         markers: set[str] = set()
         with self._layout_beside(bucket, prefix):
-            for files, _ in self._pages(bucket, {"prefix": prefix}, _PAGE):
-                markers.update(file.path for file in files if file.path.endswith("/"))
-                yield from files
-        if self._hierarchical[bucket]:
-            url = f"{_objects.bucket_url(bucket)}/folders"
-            for page in self._documents(bucket, url, {"prefix": prefix, "pageSize": str(_PAGE)}):
-                folders = (f"{bucket}/{folder['name']}" for folder in page.get("items") or ())
-                yield from (Stat(path=folder) for folder in folders if folder not in markers)
+            for entry in self._entries(path, RangeOptions(recursive=True)):
+                if entry.path.endswith("/"):
+                    markers.add(entry.path)
+                yield entry
+        query = {"prefix": prefix, "pageSize": str(_PAGE)}
+        while self._hierarchical[bucket]:
+            page = self._client.context.retry(partial(self._get, bucket, "folders", query))
+            folders = (f"{bucket}/{folder['name']}" for folder in page.get("items") or ())
+            yield from (Stat(path=folder) for folder in folders if folder not in markers)
+            if not page.get("nextPageToken"):
+                return
+            query["pageToken"] = page["nextPageToken"]
 
     def siblings(self, paths: Sequence[str]) -> dict[str, list[Stat]]:
         """One page of the names from the first directory to the last."""
-        first, last = min(paths), max(paths)
-        bucket, _ = _objects.split(first)
-        start, parent = len(bucket) + 1, first[: first.rfind("/", 0, -1) + 1]
-        if self._hierarchical.get(bucket):
-            return {}  # only a listing of one directory shows its empty folders
-        query = {
-            "prefix": parent[start:],
-            "startOffset": first[start:],
-            "endOffset": f"{last[start:-1]}0",  # what follows the slash in order
-            "maxResults": str(_PAGE),
-            "fields": _FIELDS,
-        }
-        with self._layout_beside(bucket, parent[start:]):
-            page = next(self._documents(bucket, f"{_objects.bucket_url(bucket)}/o", query))
-        if self._hierarchical[bucket]:
+        first, end = min(paths), f"{max(paths)[:-1]}0"  # what follows the slash in order
+        parent = first[: first.rfind("/", 0, -1) + 1]
+        try:
+            page = self.range(parent, RangeOptions(recursive=True, start=first, end=end))
+        except UnimplementedError:
             return {}
         found: dict[str, list[Stat]] = {}
         directory = ""
-        for item in page.get("items") or ():
-            stat = _objects.stat_of(bucket, item)
+        for stat in page.entries:
             directory = stat.path[: stat.path.find("/", len(parent)) + 1]
             found.setdefault(directory, []).append(stat)
-        if page.get("nextPageToken"):
+        if page.token is not None:
             found.pop(directory, None)  # it may go on
         return {path: found[path] for path in paths if path in found}
 
@@ -140,22 +139,58 @@ class Lister:
             return False
         return True
 
-    def _pages(self, bucket: str, query: Mapping[str, str], size: int) -> Iterator[tuple[list[Stat], list[str]]]:
-        query = {**query, "maxResults": str(size), "fields": _FIELDS}
-        for page in self._documents(bucket, f"{_objects.bucket_url(bucket)}/o", query):
-            yield [_objects.stat_of(bucket, item) for item in page.get("items") or ()], page.get("prefixes") or []
+    def _page(self, path: str, options: RangeOptions) -> Page:
+        bucket, prefix = _split(path)
+        size = min(options.limit or _PAGE, _PAGE)
+        query = {"prefix": prefix + options.starts_with, "maxResults": str(size), "fields": _FIELDS}
+        if not options.recursive:
+            query |= {"delimiter": "/", "includeFoldersAsPrefixes": "true"}
+        for name, bound in ("startOffset", options.start), ("endOffset", options.end):
+            if bound is not None:
+                query[name] = bound[len(bucket) + 1 :]
+        state, resume = (options.token[0], options.token[1:]) if options.token else (_EMPTY, "")
+        if state == _AFTER:
+            query |= {"startOffset": resume, "maxResults": str(size + 1)}
+        elif resume:
+            query["pageToken"] = resume
+        reply = self._get(bucket, "o", query)
+        items, token = reply.get("items") or (), reply.get("nextPageToken")
+        files = [_objects.stat_of(bucket, item) for item in items]
+        if state == _AFTER:
+            files = [file for file in files if file.path != f"{bucket}/{resume}"]
+        folders = [f"{bucket}/{folder}" for folder in reply.get("prefixes") or () if folder != prefix]
+        if token and len(items) >= size and files and folders:
+            # Only fake-gcs-server gives so many. It adds later pages' directories, and its token may skip some.
+            folders = [folder for folder in folders if folder < files[-1].path]
+            token = _AFTER + items[-1]["name"]
+        elif token:  # only a missing token ends a listing: a page can be empty
+            token = (_EMPTY if state == _EMPTY and not (files or folders) else _BEGUN) + token
+        entries = files + [Stat(path=folder[:-1], is_dir=True) for folder in folders]
+        if token or entries or state != _EMPTY:
+            return Page(entries=entries, token=token or None)
+        whole = not (options.recursive or options.starts_with or options.start or options.end)
+        if whole and (not prefix or self._has_folder(bucket, prefix)):
+            entries.append(Stat(path=path))
+        return Page(entries=entries)
 
-    def _documents(self, bucket: str, url: str, query: Mapping[str, str]) -> Iterator[dict[str, Any]]:
-        """Only a missing token ends a listing: a page can be empty."""
+    def _entries(self, path: str, options: RangeOptions) -> Iterator[Stat]:
         while True:
-            try:
-                page = self._client.context.retry(partial(self._client.call, "GET", url, query))
-            except NotFoundError:
-                raise missing_bucket(bucket) from None
-            yield page
-            if not page.get("nextPageToken"):
+            page = self._client.context.retry(partial(self._page, path, options))
+            yield from page.entries
+            if page.token is None:
                 return
-            query = {**query, "pageToken": page["nextPageToken"]}
+            options = replace(options, token=page.token)
+
+    def _get(self, bucket: str, collection: str, query: Mapping[str, str]) -> dict[str, Any]:
+        try:
+            return self._client.call("GET", f"{_objects.bucket_url(bucket)}/{collection}", query)
+        except NotFoundError:
+            raise missing_bucket(bucket) from None
+
+
+def _split(directory: str) -> tuple[str, str]:
+    bucket, _ = _objects.split(directory.removesuffix("/"))
+    return bucket, directory[len(bucket) + 1 :]
 
 
 def _folder_url(bucket: str, prefix: str) -> str:

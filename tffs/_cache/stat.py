@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -56,10 +56,23 @@ class StatCache:
         known = entries.pop((owner, path), None)
         entries[owner, path] = known if known is not None and known.stamp > entry.stamp else entry
         if len(entries) > self._max_entries:
-            try:  # noqa: SIM105 - `suppress` would slow long listings down
+            with suppress(KeyError):
                 entries.popitem(last=False)
-            except KeyError:
-                pass
+
+    def put_each(self, owner: Owner, stats: Iterable[Stat], stamp: Stamp) -> Iterator[Stat]:
+        """Pass a listing on, and `put` each file at a fraction of the cost. `get` finds out which were changed."""
+        entries, most, clock, expiry = self._entries, self._max_entries, self._log.clock, stamp.time + owner.ttl
+        for stat in stats:
+            if owner.ttl and clock() <= expiry and not stat.is_dir and stat.path[-1:] != "/":
+                key = owner, stat.path
+                known = entries.pop(key, None)
+                entries[key] = known if known is not None and known.stamp > stamp else Entry(stat, stamp)
+                if len(entries) > most:
+                    try:  # noqa: SIM105 - `suppress` would slow long listings down
+                        entries.popitem(last=False)
+                    except KeyError:
+                        pass
+            yield stat
 
     def drop(self, owner: Owner, path: str) -> None:
         self._entries.pop((owner, path), None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -176,11 +177,9 @@ class CachedStore(Store):
         file = self._caches.blocks.file(self._owner, entry) if head is None else head.file
         return ReadAhead(self, self.full_stat, entry, file, head)
 
-    def _remembering(self, stats: Iterable[Stat]) -> Generator[Stat, None, None]:
-        stamp, owner = self._log.stamp(), self._owner
-        for stat in stats:
-            self._caches.stats.put(owner, Entry(stat, stamp))
-            yield stat
+    def _remembering(self, stats: Generator[Stat, None, None]) -> Generator[Stat, None, None]:
+        with closing(stats):
+            yield from self._caches.stats.put_each(self._owner, stats, self._log.stamp())
 
     def _full_entry(self, path: str) -> Entry:
         """The cached one, or that of one request for all who ask meanwhile."""

@@ -1,23 +1,55 @@
-"""Taking a driver's listing entry by entry, and starting it again when it breaks off."""
+"""Taking a driver's listing: by ranges if it has them, or else entry by entry, starting again when it breaks off."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import islice
 
 from tffs._store.calls import Calls
+from tffs._store.ranges import RangeListing
 from tffs._store.retry import Backoff
-from tffs.errors import AbortedError, OpError
-from tffs.plugin import Stat
+from tffs.errors import AbortedError, OpError, UnimplementedError
+from tffs.plugin import Driver, Page, RangeOptions, Stat
 
 _BATCH = 100
 
 
+def has_ranges(driver: Driver) -> bool:
+    """False for a subclass that changes `list` or `list_tree` alone, which its parent's `list_range` would bypass."""
+    nearest = next(kind for kind in type(driver).__mro__ if vars(kind).keys() & {"list", "list_tree", "list_range"})
+    return "list_range" in vars(nearest) and not driver.directories
+
+
 def entries(
-    calls: Calls, prefix: str, begin: Callable[[], Iterable[Stat]], *, direct: bool, limit: int | None = None
+    calls: Calls,
+    prefix: str,
+    options: RangeOptions,
+    whole: Callable[[], Iterable[Stat]],
+    list_range: Callable[[str, RangeOptions], Page] | None,
 ) -> Generator[Stat, None, None]:
-    """Yield each entry once. A second try skips what the first one gave, if a digest shows that part to be the same.
+    """Yield each entry once, from `list_range` if the driver has it for this listing, and otherwise from `whole`."""
+    wanted, begun = prefix + options.starts_with, False
+    if list_range is not None:
+        try:
+            with closing(RangeListing(calls, list_range, prefix).pages(options)) as pages:
+                for page in pages:
+                    begun = True
+                    yield from (each for each in page if each.path.startswith(wanted)) if options.starts_with else page
+            return
+        except UnimplementedError:
+            if begun:
+                raise
+    for stat in _in_turn(calls, prefix, whole, direct=not options.recursive, limit=options.limit):
+        if stat.path.startswith(wanted):
+            yield stat
+
+
+def _in_turn(
+    calls: Calls, prefix: str, begin: Callable[[], Iterable[Stat]], *, direct: bool, limit: int | None
+) -> Iterator[Stat]:
+    """A second try skips what the first one gave, if a digest shows that part to be the same.
 
     Args:
         direct: every entry has to be in the directory `prefix` itself.

@@ -18,7 +18,7 @@ from tffs._store.calls import Calls
 from tffs._store.download import Downloader, Head, Piece
 from tffs._store.source import Source
 from tffs.errors import DataLossError, NotFoundError, OpError, PermissionDeniedError, UnimplementedError
-from tffs.plugin import BucketOptions, CreateOptions, DeleteOptions, Driver, ListOptions, SignOptions, Stat, Upload
+from tffs.plugin import BucketOptions, CreateOptions, DeleteOptions, Driver, ListOptions, RangeOptions, SignOptions, Stat, Upload
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -26,7 +26,7 @@ _R = TypeVar("_R")
 DELETE_BATCH = 100  # the most files that one `delete_many` gets
 
 _OPTIONAL = (
-    *("create", "open", "mmap", "lstat", "list_tree", "list_siblings"),
+    *("create", "open", "mmap", "lstat", "list_tree", "list_range", "list_siblings"),
     *("delete_many", "copy", "rename", "compose", "make_bucket"),
 )
 _EVERYTHING = ListOptions()
@@ -67,6 +67,10 @@ class Store:
         self.supports_if_version = driver.supports_if_version
         self.supports_metadata = driver.supports_metadata
         self.capabilities = frozenset(name for name in _OPTIONAL if implements(type(driver), name))
+        if not listing.has_ranges(driver):
+            self.capabilities -= {"list_range"}
+        elif "list_range" in self.capabilities:
+            self.capabilities |= {"list_tree"}
         self.extend_crc: Callable[[int, Piece], int] | None = None
         if self.remote:
             from tffs._base.checksum import extend
@@ -140,13 +144,17 @@ class Store:
 
     def list(self, prefix: str, options: ListOptions = _EVERYTHING) -> Generator[Stat, None, None]:
         """One directory as the driver gives it, marker included."""
-        wanted, begin = prefix + options.starts_with, partial(self._driver.list, prefix, options)
-        for stat in listing.entries(self._calls, prefix, begin, direct=True, limit=options.limit):
-            if stat.path.startswith(wanted):
-                yield stat
+        ranges = RangeOptions(starts_with=options.starts_with, limit=options.limit)
+        return self._entries(prefix, ranges, partial(self._driver.list, prefix, options))
 
     def list_tree(self, prefix: str) -> Generator[Stat, None, None]:
-        return listing.entries(self._calls, prefix, partial(self._driver.list_tree, prefix), direct=False)
+        return self._entries(prefix, RangeOptions(recursive=True), partial(self._driver.list_tree, prefix))
+
+    def _entries(
+        self, prefix: str, options: RangeOptions, whole: Callable[[], Iterable[Stat]]
+    ) -> Generator[Stat, None, None]:
+        list_range = self._driver.list_range if "list_range" in self.capabilities else None
+        return listing.entries(self._calls, prefix, options, whole, list_range)
 
     def list_siblings(self, prefixes: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
         found = self._calls.retry(prefixes[0], lambda: dict(self._driver.list_siblings(prefixes)), "list")

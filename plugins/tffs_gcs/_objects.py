@@ -7,6 +7,7 @@ import binascii
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -15,10 +16,12 @@ from tffs.plugin import CreateOptions, Stat
 
 # Attributes that tffs has no name for, which an append or a guarded copy must carry over.
 _KEPT = ("cacheControl", "contentDisposition", "contentLanguage", "customTime", "storageClass")
+_RARELY_KEPT = frozenset(_KEPT) - {"storageClass"}
 FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncoding,metadata", *_KEPT))
 DEFAULT_TYPE = "application/octet-stream"
 
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.:-]*", re.ASCII)
+_parse_time = datetime.fromisoformat
 _PLAIN = re.compile(r"[\w./~-]*", re.ASCII)
 
 
@@ -72,21 +75,30 @@ def decode_crc(text: str) -> int:
 
 
 def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
+    """A long listing spends most of its time here."""
     try:
-        crc, encoding = resource.get("crc32c"), resource.get("contentEncoding")
+        get = resource.get
+        crc, encoding = get("crc32c"), get("contentEncoding")
+        usual = _RARELY_KEPT.isdisjoint(resource)
         return Stat(
             path=f"{bucket}/{resource['name']}",
-            size=int(resource.get("size", 0)),
-            mtime_ns=round(datetime.fromisoformat(resource["updated"]).timestamp() * 1e6) * 1000,
+            size=int(get("size", 0)),
+            mtime_ns=round(_parse_time(resource["updated"]).timestamp() * 1e6) * 1000,
             version=str(int(resource["generation"])),
             crc32c=decode_crc(crc) if crc else None,
-            content_type=resource.get("contentType"),
+            content_type=get("contentType"),
             content_encoding=None if encoding in ("", "identity") else encoding,
-            metadata=resource.get("metadata") or {},
-            native={key: resource[key] for key in _KEPT if resource.get(key)},
+            metadata=get("metadata") or {},
+            native=_only_class(get("storageClass")) if usual else {key: resource[key] for key in _KEPT if get(key)},
         )
     except (AttributeError, KeyError, TypeError, ValueError):
         raise UnavailableError("the server's description of the object is garbled") from None
+
+
+@lru_cache(maxsize=16)
+def _only_class(storage_class: str | None) -> Mapping[str, str]:
+    """One mapping for all the stats that have nothing else to keep."""
+    return {"storageClass": storage_class} if storage_class else {}
 
 
 def resource_of(options: CreateOptions, like: Stat | None = None) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from hypothesis import Phase
 
 from tests.conformance.minimal import FILES, RemoteMinimal, Upload, held, keep
 from tffs.errors import AlreadyExistsError, NotFoundError
-from tffs.plugin import CreateOptions, DeleteOptions, Download, Stat
+from tffs.plugin import CreateOptions, DeleteOptions, Download, Page, Stat
 from tffs.testing import DriverTests
 from tffs.testing._kit import Kit
 from tffs_local import LocalDriver
@@ -208,6 +208,17 @@ class ComposeSortsItsParts(RamDriver):
 class TreeListingIsShallow(RemoteMinimal):
     def list_tree(self, path):
         return [entry for entry in self.list(path, None) if not entry.is_dir]
+
+
+@caught_by("list_range_gives_its_range_in_order")
+class RangeLeavesOutItsStart(RemoteMinimal):
+    def list_range(self, path, options):
+        entries = [FILES[name][0] for name in FILES if name.startswith(path)]
+        entries = entries if options.recursive else self.list(path, None)
+        named = {entry.path + "/" * entry.is_dir: entry for entry in entries}
+        return Page(
+            entries=[named[name] for name in named if (options.start or "") < name < (options.end or "\U0010ffff")]
+        )
 
 
 @caught_by("list_siblings_gives_whole_directories")

@@ -56,7 +56,7 @@ def paged(monkeypatch):
     class Paged(Driver):
         api_version = 1
         remote = True
-        names, size, asked = (), 10, []  # noqa: RUF012
+        names, size, asked = (), 10, []
 
         def stat(self, path):
             raise NotImplementedError
@@ -136,7 +136,7 @@ def test_short_pages_and_failures_lose_no_name(paged):
 def test_each_name_comes_once_from_gcs(request, monkeypatch, kind, seed):
     server = request.getfixturevalue("bare" if kind == "bare" else "server")
     monkeypatch.setattr("tffs_gcs._listing._PAGE", 4)
-    names = {*random_names(random.Random(seed), 20), *(f"d/n{n:02}" + "/x" * (n % 5 == 4) for n in range(40))}
+    names = {*random_names(random.Random(seed), 20), *(f"d/n{n:02}" + "/x" * (n % 5 == 4) for n in range(70))}
     if kind == "hierarchical":
         server.rules.hierarchical = True
         names = {name for name in names if "//" not in name and name[-1] != "/" and "/." not in name and len(name) < 99}
@@ -146,8 +146,8 @@ def test_each_name_comes_once_from_gcs(request, monkeypatch, kind, seed):
     server.put_many(names)
     top = server.url("x").removeprefix("gs://")[:-1]
     assert listed(store_of("gs"), top, recursive=False) == direct(names)
-    assert any("endOffset" in record.query for record in server.log)
     tree = listed(store_of("gs"), top, recursive=True)
+    assert any("endOffset" in record.query for record in server.log)
     assert [name for name in tree if kind != "hierarchical" or name[-1] != "/"] == names
 
 

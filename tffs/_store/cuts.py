@@ -21,7 +21,7 @@ class _Scale:
     """
 
     def __init__(self, sample: Sequence[str], page: Sequence[str]) -> None:
-        shared, fine = len(commonprefix(sample)), len(commonprefix(page))
+        shared, fine = len(commonprefix(sample)), len(commonprefix(page))  # noqa: RUF071 - by character
         seen: list[set[str]] = []
         steps = 1
         for place in range(shared, min(max(map(len, page)), shared + _MOST_PLACES)):

@@ -18,7 +18,17 @@ from tffs._store.calls import Calls
 from tffs._store.download import Downloader, Head, Piece
 from tffs._store.source import Source
 from tffs.errors import DataLossError, NotFoundError, OpError, PermissionDeniedError, UnimplementedError
-from tffs.plugin import BucketOptions, CreateOptions, DeleteOptions, Driver, ListOptions, RangeOptions, SignOptions, Stat, Upload
+from tffs.plugin import (
+    BucketOptions,
+    CreateOptions,
+    DeleteOptions,
+    Driver,
+    ListOptions,
+    RangeOptions,
+    SignOptions,
+    Stat,
+    Upload,
+)
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tffs._base.pool import Task
-from tffs._files.directories import is_marker
 from tffs._store.store import Store
 from tffs.errors import NotDirectoryError, NotFoundError, PermissionDeniedError, UnimplementedError
 from tffs.plugin import Stat
@@ -18,23 +17,34 @@ _LARGEST_GROUP = 16
 
 @dataclass(slots=True)
 class Listing:
-    """One directory. The caller may take directories out of `dirs` before it asks for the next listing."""
+    """One directory. The caller may take directories out of `dirs` before it asks for the next listing.
+
+    Attributes:
+        names: of its files.
+        files: their stats, which take several times the memory. Empty unless `with_stats`.
+    """
 
     prefix: str
     depth: int
+    with_stats: bool
+    names: list[str] = field(default_factory=list)
     files: list[Stat] = field(default_factory=list)
     dirs: list[Stat] = field(default_factory=list)
     marker: Stat | None = None
 
     @property
     def empty(self) -> bool:
-        return not (self.files or self.dirs or self.marker)
+        return not (self.names or self.dirs or self.marker)
 
     def add(self, entry: Stat) -> None:
-        if is_marker(entry):
+        if entry.is_dir:
+            self.dirs.append(entry)
+        elif entry.path[-1:] == "/":
             self.marker = entry
         else:
-            (self.dirs if entry.is_dir else self.files).append(entry)
+            self.names.append(entry.path[len(self.prefix) :])
+            if self.with_stats:
+                self.files.append(entry)
 
 
 _Group = Task[dict[str, Listing]]  # by prefix, at every depth under the directories that one request covered
@@ -43,12 +53,12 @@ _Group = Task[dict[str, Listing]]  # by prefix, at every depth under the directo
 class Pending:
     """A directory that has yet to be listed, by a request of its own unless `group` covers it."""
 
-    def __init__(self, store: Store, prefix: str, depth: int, group: _Group | None = None) -> None:
-        self.prefix = prefix
-        self.depth = depth
+    def __init__(self, store: Store, listing: Listing, group: _Group | None = None) -> None:
+        self.prefix = listing.prefix
+        self.depth = listing.depth
         self.group = group
         self._store = store
-        self._own = Task(self._list)
+        self._own = Task(partial(self._list, listing))
 
     def start(self) -> None:
         """Begin the next request that it needs, if there is one."""
@@ -70,8 +80,7 @@ class Pending:
     def _covered(self) -> bool:
         return self.group is not None and not self.group.failed and self.prefix in self.group.result()
 
-    def _list(self) -> Listing:
-        listing = Listing(self.prefix, self.depth)
+    def _list(self, listing: Listing) -> Listing:
         for entry in self._store.list(self.prefix):
             listing.add(entry)
         return listing
@@ -80,21 +89,23 @@ class Pending:
 class Grouping:
     """Sibling directories are asked for together, except at a depth where they have proved too large for that."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, with_stats: bool) -> None:
         self._store = store
+        self._with_stats = with_stats
         self._possible = store.remote and store.is_object_store and "list_siblings" in store.capabilities
         self._too_large: set[int] = set()
 
     def below(self, parent: Pending, prefixes: Sequence[str]) -> list[Pending]:
         store, depth, known = self._store, parent.depth + 1, parent.group
+        listings = [Listing(prefix, depth, self._with_stats) for prefix in prefixes]
         if known is not None and not known.failed and any(prefix in known.result() for prefix in prefixes):
-            return [Pending(store, prefix, depth, known) for prefix in prefixes]
+            return [Pending(store, listing, known) for listing in listings]
         if not self._possible or len(prefixes) < 2 * _SMALLEST_GROUP:
-            return [Pending(store, prefix, depth) for prefix in prefixes]
+            return [Pending(store, listing) for listing in listings]
         size, pending = min(max(len(prefixes) // 6, _SMALLEST_GROUP), _LARGEST_GROUP), []
         for start in range(0, len(prefixes), size):
             group = Task(partial(self._list, prefixes[start : start + size], depth))
-            pending += [Pending(store, prefix, depth, group) for prefix in prefixes[start : start + size]]
+            pending += [Pending(store, listing, group) for listing in listings[start : start + size]]
         return pending
 
     def _list(self, prefixes: Sequence[str], depth: int) -> dict[str, Listing]:
@@ -106,7 +117,7 @@ class Grouping:
             self._too_large.add(depth)
         listings: dict[str, Listing] = {}
         for top, stats in found.items():
-            listings[top] = Listing(top, depth)
+            listings[top] = Listing(top, depth, self._with_stats)
             for stat in stats:
                 _directory(listings, top, stat.path[: stat.path.rfind("/") + 1]).add(stat)
         return listings
@@ -132,6 +143,6 @@ def _directory(listings: dict[str, Listing], top: str, prefix: str) -> Listing:
             path = above.prefix + name
             if f"{path}/" not in listings:
                 above.add(Stat(path=path, is_dir=True))
-                listings[f"{path}/"] = Listing(f"{path}/", above.depth + 1)
+                listings[f"{path}/"] = Listing(f"{path}/", above.depth + 1, above.with_stats)
             above = listings[f"{path}/"]
     return listings[prefix]

@@ -42,15 +42,20 @@ class Ancestors:
 
 
 def descend(
-    at: Location, *, follow_links: bool, onerror: OnError | None = None, max_depth: int | None = None
+    at: Location,
+    *,
+    follow_links: bool,
+    onerror: OnError | None = None,
+    max_depth: int | None = None,
+    with_stats: bool = True,
 ) -> Generator[Listing, None, None]:
     """Yield each directory, parents first. A `max_depth` of 1 is the top alone.
 
     Nothing under the top is listed before the top has been yielded.
     """
     store = at.store
-    stack = [(Pending(store, at.prefix, 0), Ancestors.at(store, at.prefix))]
-    grouping = Grouping(store)
+    stack = [(Pending(store, Listing(at.prefix, 0, with_stats)), Ancestors.at(store, at.prefix))]
+    grouping = Grouping(store, with_stats=with_stats)
     try:
         while stack:
             try:
@@ -136,7 +141,8 @@ def walk(
 ) -> Iterator[_Step]:
     """As `os.walk`. `present` makes each step, and top-down only the subdirectories left in it are entered."""
     above: list[_Step] = []
-    for listing in descend(at, follow_links=follow_links, onerror=onerror, max_depth=max_depth):
+    stats = present is not names
+    for listing in descend(at, follow_links=follow_links, onerror=onerror, max_depth=max_depth, with_stats=stats):
         step = present(at, listing)
         if topdown:
             yield step
@@ -156,4 +162,4 @@ def names(top: Location, listing: Listing) -> tuple[str, list[str], list[str]]:
     # A path with a doubled slash keeps its last one, or joining a name to it would lose a slash.
     path = top.path if not listing.depth else prefix if prefix.endswith("//") else prefix[:-1]
     subdirectories = [name for entry in listing.dirs if (name := entry.path[start:])]
-    return top.to(path).url, subdirectories, [entry.path[start:] for entry in listing.files]
+    return top.to(path).url, subdirectories, listing.names

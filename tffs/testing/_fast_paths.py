@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from tffs.errors import AlreadyExistsError, FileChangedError, NotFoundError, UnimplementedError
-from tffs.plugin import CreateOptions
+from tffs.plugin import CreateOptions, RangeOptions
 from tffs.testing._kit import Kit
 from tffs.testing._model import Calls
 from tffs.testing._reading import identity
@@ -185,6 +186,31 @@ class FastPathRules:
         assert sorted(entry.path for entry in listed) == [kit.path(name) for name in sorted(tree) if name[:2] == "d/"]
         for entry in listed:
             assert entry.path.endswith("/") or identity(entry) == identity(kit.call(kit.driver.stat, entry.path))
+
+    @rule
+    def test_list_range_gives_its_range_in_order(self, kit: Kit) -> None:
+        """The pages of `list_range` give the entries from `start` to before `end`, in the order of their UTF-8."""
+        names = ["a", "a-b", "a0/x", "a0/y", "a00", "b/x", "é", "\uff5e", "\U0001f600"]
+        kit.plant({"c": b"", "e": b"", **{f"d/{name}": b"x" for name in names}})
+        top = kit.path("d/")
+
+        def listed(options: RangeOptions) -> list[str] | None:
+            found: list[str] = []
+            while (page := kit.fast_path("list_range", top, options)) is not NotImplemented:
+                paths = sorted(entry.path.removeprefix(top) + "/" * entry.is_dir for entry in page.entries)
+                found += [path for path in paths if not (path.endswith("/") and path in found)]
+                if page.token is None:
+                    return found
+                options = replace(options, token=page.token)
+            return None
+
+        direct = sorted({"".join(name.partition("/")[:2]) for name in names})
+        for recursive, everything in ((True, names), (False, direct)) if kit.flat else ():
+            for start, end in ("", ""), ("a-b", "a00"), ("a0/", ""), ("", "\uffff"), ("c", "d"):
+                first, last = (top + bound if bound else None for bound in (start, end))
+                found = listed(RangeOptions(recursive=recursive, start=first, end=last, limit=2))
+                assert found in (None, [name for name in everything if start <= name and (not end or name < end)])
+        assert Calls(kit).walk("d") == [f"d/{name}" for name in names]
 
     @rule
     def test_list_siblings_gives_whole_directories(self, kit: Kit) -> None:

@@ -154,7 +154,7 @@ class Lister:
         elif resume:
             query["pageToken"] = resume
         reply = self._get(bucket, "o", query)
-        items, token = reply.get("items") or (), reply.get("nextPageToken")
+        items, token = reply.get("items") or [], reply.get("nextPageToken")
         files = [_objects.stat_of(bucket, item) for item in items]
         if state == _AFTER:
             files = [file for file in files if file.path != f"{bucket}/{resume}"]

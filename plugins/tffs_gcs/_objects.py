@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 from tffs.errors import InvalidArgumentError, UnavailableError
@@ -74,25 +74,33 @@ def decode_crc(text: str) -> int:
     return int.from_bytes(binascii.a2b_base64(text))
 
 
+class _Draft:
+    """A `Stat` that is not frozen yet. Filling one and changing its class is several times as fast as `Stat(...)`."""
+
+    __slots__ = Stat.__slots__
+
+
 def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
     """A long listing spends most of its time here."""
+    stat: Any = _Draft()
     try:
         get = resource.get
         crc, encoding = get("crc32c"), get("contentEncoding")
+        stat.path = f"{bucket}/{resource['name']}"
+        stat.size = int(get("size", 0))
+        stat.mtime_ns = round(_parse_time(resource["updated"]).timestamp() * 1e6) * 1000
+        stat.is_dir = stat.is_link = False
+        stat.version = str(int(resource["generation"]))
+        stat.crc32c = decode_crc(crc) if crc else None
+        stat.content_type = get("contentType")
+        stat.content_encoding = None if encoding in ("", "identity") else encoding
+        stat.metadata = get("metadata") or {}
         usual = _RARELY_KEPT.isdisjoint(resource)
-        return Stat(
-            path=f"{bucket}/{resource['name']}",
-            size=int(get("size", 0)),
-            mtime_ns=round(_parse_time(resource["updated"]).timestamp() * 1e6) * 1000,
-            version=str(int(resource["generation"])),
-            crc32c=decode_crc(crc) if crc else None,
-            content_type=get("contentType"),
-            content_encoding=None if encoding in ("", "identity") else encoding,
-            metadata=get("metadata") or {},
-            native=_only_class(get("storageClass")) if usual else {key: resource[key] for key in _KEPT if get(key)},
-        )
+        stat.native = _only_class(get("storageClass")) if usual else {key: resource[key] for key in _KEPT if get(key)}
     except (AttributeError, KeyError, TypeError, ValueError):
         raise UnavailableError("the server's description of the object is garbled") from None
+    stat.__class__ = Stat
+    return cast("Stat", stat)
 
 
 @lru_cache(maxsize=16)

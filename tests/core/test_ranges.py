@@ -1,8 +1,10 @@
 """Long listings, which are split into ranges of names."""
 
 import bisect
+import dataclasses
 import hashlib
 import itertools
+import pickle
 import random
 
 import pytest
@@ -234,3 +236,12 @@ def test_a_faulty_page_is_the_plugins_error(paged, pages, fault):
     paged.list_range = lambda self, path, options: next(replies)
     with pytest.raises(PluginError, match=fault):
         tffs.listdir("paged://d")
+
+
+def test_a_listed_stat_is_like_any_other(server):
+    server.put("d/f", b"abc")
+    (stat,) = store_of("gs").list(server.url("d/").removeprefix("gs://"))
+    assert (type(stat), stat.size) == (Stat, 3)
+    assert stat == dataclasses.replace(stat) == pickle.loads(pickle.dumps(stat))  # each reads every field
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        stat.size = 0

@@ -244,6 +244,13 @@ class Context(Protocol):
     def timeout(self) -> float:
         """Seconds of silence after which a request has stalled."""
 
+    @property
+    def upload_limit(self) -> int | None:
+        """The most bytes that one request should carry, if the link has been cutting longer ones.
+
+        A driver that states `least_chunk_size` reads it before each try at a chunk, and sends the chunk in parts.
+        """
+
     def retry(self, call: Callable[[], _T]) -> _T:
         """Repeat `call` while it raises UnavailableError, for one step of an operation that has many."""
 
@@ -284,6 +291,8 @@ class Driver:
         counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
         interruptible: the driver waits for the network only inside `Context.watch`. The core can then drop a request
             at once, and tell a slow body from a late reply. Otherwise it lets a dropped call end in the background.
+        least_chunk_size: the smallest chunk that an upload takes before its last. If it is stated, the core makes
+            chunks smaller than the `chunk_size` setting on a link that is slow or cuts long requests.
         aliases: schemes that are spellings of one store, the usual one first.
     """
 
@@ -295,6 +304,7 @@ class Driver:
     supports_metadata: bool = False
     counts_requests: bool = False
     interruptible: bool = False
+    least_chunk_size: int | None = None
     aliases: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, context: Context) -> None:

@@ -57,6 +57,7 @@ class GcsDriver(Driver):
     api_version = 1
     aliases = ("gs", "gcs")
     remote = counts_requests = interruptible = True
+    least_chunk_size = 256 << 10
     supports_if_absent = supports_if_version = supports_metadata = True
 
     def __init__(

@@ -133,7 +133,9 @@ class ResumableUpload(_Upload):
 
     def _put(self, final: bool) -> dict[str, Any] | None:
         assert self._session is not None
-        data = memoryview(self._held)[: None if final else len(self._held) // _GRANULE * _GRANULE]
+        limit = self._client.context.upload_limit or len(self._held)
+        final = final and len(self._held) <= limit
+        data = memoryview(self._held)[: None if final else min(limit, len(self._held)) // _GRANULE * _GRANULE]
         start, stop = self._stored, self._stored + len(data)
         span = f"{start}-{stop - 1}" if data else "*"
         headers = {"Content-Range": f"bytes {span}/{stop if final else '*'}"}
@@ -153,7 +155,7 @@ class ResumableUpload(_Upload):
         response.read()
         acknowledged = _STORED.fullmatch(response.headers.get("range", ""))
         stored = int(acknowledged[1]) + 1 if acknowledged else 0
-        if not start <= stored <= stop:
+        if not start <= stored <= start + len(self._held):  # an earlier try may have got further than this one
             raise AbortedError(f"the server holds {stored} bytes of {stop} sent, so nothing was stored. Write it again")
         if stored == start:
             raise UnavailableError("the server kept none of a chunk")

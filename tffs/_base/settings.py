@@ -13,6 +13,7 @@ from tffs.errors import InvalidArgumentError
 KIB = 1 << 10
 MIB = 1 << 20
 
+CHUNK_STEP = 256 * KIB  # every chunk of an upload but the last is a multiple of this
 BUFFER = 32 * KIB  # of an open file's BufferedReader; small, since it hides the size that the caller asked for
 
 
@@ -59,7 +60,7 @@ _RULES: dict[str, _Rule] = {
     "timeout": _PAUSE,
     "retry_deadline": _SECONDS,
     "retry_delay": _PAUSE,
-    "chunk_size": ("a multiple of 256 KiB, in bytes", lambda value: _POSITIVE[1](value) and value % (256 * KIB) == 0),
+    "chunk_size": ("a multiple of 256 KiB, in bytes", lambda value: _POSITIVE[1](value) and value % CHUNK_STEP == 0),
     "composite_uploads": _SWITCH,
     "hedging": _SWITCH,
 }

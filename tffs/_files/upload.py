@@ -17,7 +17,7 @@ from tffs._base.cancellation import check_cancelled, shielded
 from tffs._base.log import log
 from tffs._base.pool import Task
 from tffs._base.process import Process
-from tffs._base.settings import StoreSettings
+from tffs._base.settings import CHUNK_STEP, StoreSettings
 from tffs._files.reader import Reader, is_gzipped
 from tffs._mounts import Location
 from tffs._store import commit
@@ -37,6 +37,7 @@ from tffs.plugin import CreateOptions, Stat
 _COMPOSE_LIMIT = 32
 _PARTS_IN_FLIGHT = 8
 _LARGEST_GROWTH = 4
+_CHUNK_SECONDS = 10
 _APPEND_TRIES = 16
 
 
@@ -57,7 +58,8 @@ class BufferedUpload:
         self.size = 0
         self.sent = False  # some bytes have left, so the upload cannot be made again from memory
         self._crc = 0
-        self._chunk = store.settings.chunk_size
+        self._chunk = self._fitted(store.settings.chunk_size)
+        self._last_chunk = 0
         self._buffer = io.BytesIO()
         self._upload: OpenUpload | None = None
         self._in_flight: deque[Task[None]] = deque()
@@ -107,14 +109,24 @@ class BufferedUpload:
         chunk, uploads = self.store.settings.chunk_size, self.store.process.attached(_long_uploads)
         uploads.add(self)
         if len(uploads) > 1 or chunk != StoreSettings.chunk_size:
+            return self._fitted(chunk)
+        return self._fitted(chunk * max(1, min(self.size // chunk // 2, _LARGEST_GROWTH)))
+
+    def _fitted(self, chunk: int) -> int:
+        """A chunk that breaks off is sent again, so it should be one that the link carries, and carries soon."""
+        link = self.store.link
+        if link.upload_limit.least is None:
             return chunk
-        return chunk * max(1, min(self.size // chunk // 2, _LARGEST_GROWTH))
+        if self.sent and link.up.total:
+            chunk = min(chunk, max(link.upload_limit.least, int(link.up.total * _CHUNK_SECONDS)))
+        return min(chunk, link.upload_limit.size or chunk) // CHUNK_STEP * CHUNK_STEP
 
     def _dispatch(self) -> None:
         check_cancelled()
         data, self._buffer, self.sent = self.unsent(), io.BytesIO(), True
         if self.store.extend_crc is not None:
             self._crc = self.store.extend_crc(self._crc, data)
+        self._last_chunk = len(data)
         self._start(data)
 
     def _drain(self, remaining: int) -> None:
@@ -135,7 +147,7 @@ class BufferedUpload:
 
     def _publish(self, crc: int | None) -> Stat:
         assert self._upload is not None
-        return self.store.commit_upload(self._upload, self.size, crc)
+        return self.store.commit_upload(self._upload, self.size, crc, self._last_chunk)
 
     def _discard(self) -> None:
         if self._upload is not None:

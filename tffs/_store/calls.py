@@ -13,11 +13,11 @@ from tffs._base.cancellation import Watch, check_cancelled, current
 from tffs._base.pool import Task, on_main_thread, spare
 from tffs._base.process import Process
 from tffs._base.registry import name_of
-from tffs._base.settings import STORE_NAMES, StoreSettings, resolve
+from tffs._base.settings import CHUNK_STEP, STORE_NAMES, StoreSettings, resolve
 from tffs._base.setup import setup_lock
 from tffs._store.hedging import Hedger, Request
 from tffs._store.link import Link
-from tffs._store.retry import Backoff, RetryPolicy
+from tffs._store.retry import Backoff, RetryPolicy, may_have_applied
 from tffs._store.throttle import Throttles
 from tffs._store.translation import Translator
 from tffs.errors import CancelledError, OpError, UnavailableError
@@ -41,6 +41,8 @@ class Calls:
     def adapt_to(self, driver: Driver) -> None:
         self.remote = self.errors.remote = self.policy.enabled = driver.remote
         self.interruptible = driver.interruptible
+        if driver.least_chunk_size is not None:
+            self.link.upload_limit.least = max(1, -(-driver.least_chunk_size // CHUNK_STEP)) * CHUNK_STEP
         self._counts_requests = not driver.counts_requests
         self._hedger = Hedger(
             self.link, self.process.counters, enabled=self.settings.hedging, follows_bodies=driver.interruptible
@@ -78,7 +80,7 @@ class Calls:
         """One try. For a remote store that is a request, under the bucket's limit and hedged if it has a `kind`.
 
         Args:
-            size: the bytes that the call downloads, if that is known.
+            size: the bytes that the call downloads, or without a `kind` uploads, if that is known.
             rest: does what `call` does, less a number of bytes that have arrived.
             counted: False for a call that goes on with an earlier one.
         """
@@ -117,6 +119,14 @@ class Calls:
         if isinstance(request := current.get(), Request) and request.replied is None:
             request.replied = time.monotonic()
 
+    def learn_from(self, error: OpError, request: Request[Any]) -> None:
+        """Adapt to a try that has failed: send fewer requests at once, or fewer bytes in each."""
+        if isinstance(error, UnavailableError) and error.overloaded:
+            request.throttle.note_refusal(error)
+        elif request.kind is None and may_have_applied(error):
+            limit = self.link.upload_limit
+            limit.note_failure(min(request.size, limit.size or request.size))
+
     def _run_elsewhere(self, request: Request[_T]) -> None:
         """This thread only waits. On the main thread, that keeps Ctrl-C and signal handlers out of the driver's code.
 
@@ -131,8 +141,8 @@ class Calls:
     def _failure(self, request: Request[_T], path: str) -> OpError:
         assert isinstance(request.error, Exception)
         error = self.errors.translate(request.error, path)
-        if isinstance(error, UnavailableError) and error.overloaded and not error._final:
-            request.throttle.note_refusal(error)  # `Context.retry` has done that for a final one
+        if not error._final:  # or `Context.retry` has seen it
+            self.learn_from(error, request)
         return error
 
     def _again(
@@ -160,6 +170,10 @@ class _Context:
         self.scheme = calls.errors.scheme
         self.timeout = calls.settings.timeout
 
+    @property
+    def upload_limit(self) -> int | None:
+        return self._calls.link.upload_limit.size
+
     def retry(self, call: Callable[[], _T]) -> _T:
         calls, request = self._calls, current.get()
         backoff = Backoff(calls.policy)
@@ -168,13 +182,14 @@ class _Context:
                 result = calls.direct(None, call)
             except OpError as error:
                 if isinstance(request, Request):
-                    request.kind = None  # it is slow because it is backing off, which a hedge would undo
-                    if isinstance(error, UnavailableError) and error.overloaded:
-                        request.throttle.note_refusal(error)
+                    request.backing_off = True
+                    calls.learn_from(error, request)
                 if not backoff.pause(error):
                     raise
             else:
                 calls.policy.reached = True
+                if isinstance(request, Request) and request.kind is None:
+                    calls.link.upload_limit.note_success(request.size)
                 return result
 
     def submit(self, call: Callable[[], _T]) -> Task[_T]:

@@ -66,6 +66,7 @@ def retry_change(
     *,
     look_first: bool = False,
     repeatable: bool = True,
+    sending: int = 0,
 ) -> _T:
     """Retry a change. If it ends in an error after an ambiguous failure, look whether it was applied after all.
 
@@ -73,6 +74,7 @@ def retry_change(
         find_result: gives the result if the store shows that this very change was applied, and else None.
         look_first: look before each retry too, for a change that must not be applied twice.
         repeatable: False for an attempt that does its own retrying, and can be made only once.
+        sending: the bytes that the attempt uploads.
     """
     backoff = Backoff(calls.policy)
     ambiguous: OpError | None = None
@@ -82,7 +84,7 @@ def retry_change(
                 with suppress(PermissionDeniedError):  # an account may be allowed to write and not to read
                     if (result := find_result()) is not None:
                         return result
-            return calls.once(path, attempt)
+            return calls.once(path, attempt, None, sending)
         except OpError as error:
             failure = error
         if ambiguous is None and calls.remote and may_have_applied(failure):

@@ -24,8 +24,10 @@ _ENOUGH_SAMPLES = 5
 _SLOWER = 5  # times the median, for the wait and for the body alike
 _FEW = 2
 
-_FIRST_BUDGET, _LARGEST_BUDGET = 5.0, 20.0
-_BUDGET_PER_REQUEST = 0.04
+# A hedge costs 1, and gets half back if it wins. So in the long run, hedges add 5% of requests at most.
+_FIRST_BUDGET, _LARGEST_BUDGET = 8.0, 16.0
+_BUDGET_PER_REQUEST = 0.025
+_REFUND = 0.5
 
 
 class Request(Task[_T]):
@@ -37,9 +39,10 @@ class Request(Task[_T]):
         again: makes the same request once more, less the given number of bytes that have arrived.
         replied: when the first bytes of its reply were seen.
         rival: the hedge.
+        backing_off: the driver is retrying inside it, and a hedge would undo that pause.
     """
 
-    __slots__ = ("again", "kind", "mark", "replied", "rival", "size", "started", "throttle")
+    __slots__ = ("again", "backing_off", "kind", "mark", "replied", "rival", "size", "started", "throttle")
 
     def __init__(
         self, call: Callable[[], _T], throttle: Throttle, kind: str | None, size: int, again: Callable[[int], _T]
@@ -47,6 +50,7 @@ class Request(Task[_T]):
         Task.__init__(self, call)
         self.throttle, self.kind, self.size, self.again = throttle, kind, size, again
         self.started = 0.0
+        self.backing_off = False
         self.replied: float | None = None
         self.mark = 0.0, 0  # a time, and the bytes that had arrived by then
         self.rival: Task[_T] | None = None
@@ -90,7 +94,7 @@ class Hedger:
         self._budget = min(self._budget + _BUDGET_PER_REQUEST, _LARGEST_BUDGET)
         if request.started > self._latest_answered:
             self._latest_answered = request.started
-        if request.kind is not None:
+        if request.kind is not None and not request.backing_off:
             self._link.record_wait(request.kind, (request.replied or time.monotonic()) - request.started)
 
     def inspect(self, now: float) -> None:
@@ -98,9 +102,9 @@ class Hedger:
         requests, patience, late = tuple(self._requests), self._patience(), []
         for request in requests:
             if request.replied is None and request.kind == "read" and (moved := request.moved()):
-                request.replied, request.mark = now, (now, moved)
+                request.replied, request.mark = max(request.started, now - _TICK_SECONDS / 2), (now, moved)
             kind = request.kind
-            if kind is None or request.rival is not None or request.throttle.limit is not None:
+            if kind is None or request.rival is not None or request.backing_off or request.throttle.limit is not None:
                 continue
             if now - max(request.started, request.mark[0]) >= patience[kind] and self._lags(request, now):
                 late.append(request)
@@ -142,6 +146,7 @@ class Hedger:
         rival.run()
         if request.beaten and not request.done:
             self._counters.add("hedges_won")
+            self._budget += _REFUND
             request.interrupt()
 
     def _watch(self) -> None:

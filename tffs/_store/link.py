@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 
-from tffs._base.settings import KIB
+from tffs._base.settings import CHUNK_STEP, KIB, MIB
 
 LARGE_BODY = 256 * KIB  # the time of a smaller one says nothing about throughput
 
 _ROUND_TRIPS_AHEAD = 8
 _SECONDS_AHEAD = 0.4
+_SUCCESSES_PER_DOUBLING = 16
+_NO_LIMIT_FROM = 64 * MIB
 _WAITING_SHARE = 0.8  # the most of a request's time that is put down to latency
 
 
@@ -54,6 +56,28 @@ class Direction:
                 self.each.add(size / seconds)
 
 
+class UploadLimit:
+    """The most bytes to send in one request, on a link that cuts long ones. `size` is None while none is cut."""
+
+    def __init__(self) -> None:
+        self.size: int | None = None
+        self.least: int | None = None  # that the driver takes; None if it takes only what `chunk_size` says
+        self._failures = self._successes = 0  # in a row
+
+    def note_failure(self, sent: int) -> None:
+        """One broken request may be chance. From the second in a row, each halves the limit."""
+        if self.least is not None and sent > self.least:
+            self._failures, self._successes = self._failures + 1, 0
+            if self._failures > 1:
+                self.size = max(self.least, min(self.size or sent, sent // 2) // CHUNK_STEP * CHUNK_STEP)
+
+    def note_success(self, sent: int) -> None:
+        if (size := self.size) is None or sent >= size:
+            self._failures, self._successes = 0, self._successes + 1
+        if size is not None and self._successes >= _SUCCESSES_PER_DOUBLING:
+            self.size, self._successes = 2 * size if 2 * size < _NO_LIMIT_FROM else None, 0
+
+
 class Link:
     """Throughput and delay.
 
@@ -65,6 +89,7 @@ class Link:
     def __init__(self) -> None:
         self.down = Direction()
         self.up = Direction()
+        self.upload_limit = UploadLimit()
         self.waits = {kind: Samples(64) for kind in ("read", "stat", "list")}
         self.latency = 0.0
 

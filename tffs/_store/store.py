@@ -229,14 +229,14 @@ class Store:
 
     def put(self, path: str, options: CreateOptions, data: bytes) -> Stat:
         """Write a file that is in memory whole, and so can be sent again."""
-        options = replace(options, size=len(data))
         crc = self.extend_crc(0, data) if self.extend_crc else None
 
         def attempt() -> Stat:
-            upload = self._create(path, options)
+            step = min(self.link.upload_limit.size or len(data), len(data))
+            upload = self._create(path, replace(options, size=len(data) if step == len(data) else None))
             try:
-                if data:
-                    upload.write(data)
+                for start in range(0, len(data), step or 1):
+                    upload.write(data[start : start + step])
                 check_cancelled()
                 return upload.commit()
             except Exception:
@@ -244,18 +244,21 @@ class Store:
                     upload.abort()
                 raise
 
-        return self._sending(len(data), partial(self._publish, path, options, attempt, len(data), crc))
+        return self._sending(
+            len(data), partial(self._publish, path, options, attempt, len(data), crc, sending=len(data))
+        )
 
     def begin_upload(self, path: str, options: CreateOptions) -> OpenUpload:
         return OpenUpload(path, options, self._calls.retry(path, partial(self._create, path, options)))
 
     def write_upload(self, upload: OpenUpload, data: bytes) -> None:
         call = partial(upload._in_turn, upload._upload.write, data)
-        self._sending(len(data), partial(self._calls.once, upload.path, call))
+        self._sending(len(data), partial(self._calls.once, upload.path, call, None, len(data)))
 
-    def commit_upload(self, upload: OpenUpload, size: int, crc: int | None) -> Stat:
+    def commit_upload(self, upload: OpenUpload, size: int, crc: int | None, last_chunk: int) -> Stat:
+        """`size` and `crc` cover all its bytes. A driver may have kept the last chunk to send with the commit."""
         attempt = partial(upload._in_turn, upload._upload.commit)
-        return self._publish(upload.path, upload.options, attempt, size, crc, repeatable=False)
+        return self._publish(upload.path, upload.options, attempt, size, crc, repeatable=False, sending=last_chunk)
 
     def abort_upload(self, upload: OpenUpload) -> None:
         with suppress(OpError):  # an upload that was never committed does no harm
@@ -339,6 +342,7 @@ class Store:
         before, result = link.up.moved, send()
         if self.remote:
             self.process.counters.add("bytes_written", size)
+            link.upload_limit.note_success(size)
             link.up.record(size, before, link.moving_time(time.monotonic() - began))
         return result
 
@@ -351,6 +355,7 @@ class Store:
         crc: int | None,
         *,
         repeatable: bool = True,
+        sending: int = 0,
     ) -> Stat:
         """Make a call that gives `path` new content of this size and checksum, and check what it stored."""
 
@@ -360,7 +365,9 @@ class Store:
 
         check_cancelled()
         has_token = commit.TOKEN in options.metadata
-        stat = commit.retry_change(self._calls, path, attempt, find_result, look_first=has_token, repeatable=repeatable)
+        stat = commit.retry_change(
+            self._calls, path, attempt, find_result, look_first=has_token, repeatable=repeatable, sending=sending
+        )
         self._errors.checked(stat, path)
         self._calls.policy.reached = True
         if stat.size != size or (None not in (crc, stat.crc32c) and stat.crc32c != crc):

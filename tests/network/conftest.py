@@ -1,0 +1,1 @@
+from tests.core.conftest import threads  # noqa: F401

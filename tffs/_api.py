@@ -93,7 +93,8 @@ def stats() -> dict[str, int]:
     """This process's counts for remote stores.
 
     The keys are `requests`, `retries`, `hedges`, `hedges_won`, `bytes_read`, `bytes_written`, `hits` and `misses`
-    (of the block cache), `stat_hits`, `stat_misses` and `cached_bytes`.
+    (of the block cache), `stat_hits`, `stat_misses`, `cached_bytes`, and the disk cache's `disk_hits`, `disk_misses`
+    and `disk_bytes_read`.
     """
     shared = process.current()
     return {**shared.counters.snapshot(), "cached_bytes": CachedStore.cached_bytes(shared)}

@@ -10,7 +10,15 @@ from typing import Any
 
 from tffs._base import process, registry, uri
 from tffs._base.process import Process
-from tffs._base.settings import PROCESS_NAMES, STORE_NAMES, ProcessSettings, StoreSettings, resolve
+from tffs._base.settings import (
+    LATER_NAMES,
+    PROCESS_NAMES,
+    STORE_NAMES,
+    ProcessSettings,
+    StoreSettings,
+    is_valid,
+    resolve,
+)
 from tffs._base.setup import setup_lock
 from tffs._cache.store import CachedStore
 from tffs._store.calls import connect
@@ -49,8 +57,10 @@ class Mount:
         return self._filesystem
 
     def _connect(self) -> Store:
-        driver, calls = connect(self.scheme, self.driver_class, self.settings, process.current())
-        return (CachedStore if calls.remote else Store)(driver, calls)
+        own = _own_settings(self.driver_class, self.settings)
+        core = {name: value for name, value in self.settings.items() if name not in own}
+        driver, calls = connect(self.scheme, self.driver_class, core, own, process.current())
+        return CachedStore(driver, calls, own) if calls.remote else Store(driver, calls)
 
 
 class Location:
@@ -101,8 +111,12 @@ def default(scheme: str) -> Mount:
 def mount(scheme: str, settings: Mapping[str, Any]) -> Mount:
     """The Mount with these settings on top of the configured ones."""
     with setup_lock:
-        scheme, _ = _served(scheme)
-        shared = {name: value for name, value in process.configured.get(None, {}).items() if name in STORE_NAMES}
+        scheme, driver = _served(scheme)
+        shared = {
+            name: value
+            for name, value in process.configured.get(None, {}).items()
+            if name in STORE_NAMES and not _is_drivers(driver, name, value)
+        }
         return _intern(scheme, {**shared, **process.configured.get(scheme, {}), **settings})
 
 
@@ -115,6 +129,8 @@ def configure(scheme: str | None, settings: Mapping[str, Any]) -> None:
             _refuse_unknown(settings, PROCESS_NAMES | STORE_NAMES, "tffs.configure() without a scheme")
             resolve(StoreSettings, merged)
             shared = resolve(ProcessSettings, merged)
+            if "disk_cache" in settings:
+                merged["disk_cache"] = shared.disk_cache  # a child may be forked in another working directory
             if process.active is not None and PROCESS_NAMES & settings.keys():
                 process.active.apply(shared)
                 CachedStore.invalidate_all(process.active)
@@ -167,8 +183,21 @@ def _frozen(value: Any) -> Hashable:
     return value if isinstance(value, Hashable) else ("object", id(value))
 
 
+def _own_settings(driver: type[Driver], settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if _is_drivers(driver, name, value)}
+
+
+def _is_drivers(driver: type[Driver], name: str, value: Any) -> bool:
+    """A driver keeps a setting whose name the core has taken up later. One with `**settings` gets what is left."""
+    if name not in LATER_NAMES:
+        return name not in STORE_NAMES and name not in PROCESS_NAMES
+    parameters = inspect.signature(driver).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return name in parameters or (takes_any and not (name in STORE_NAMES and is_valid(name, value)))
+
+
 def _check_names(scheme: str, driver: type[Driver], settings: Mapping[str, Any]) -> None:
-    if shared := sorted(PROCESS_NAMES & settings.keys()):
+    if shared := sorted(PROCESS_NAMES & settings.keys() - _own_settings(driver, settings).keys()):
         raise InvalidArgumentError(
             f"{shared[0]} holds for the whole process: set it with tffs.configure({shared[0]}=...)"
         )

@@ -57,6 +57,7 @@ class Stat:
         crc32c: of all the stored bytes.
         is_link: the path is a symbolic link; the other fields describe what it points to.
         native: the driver's own. It comes back wherever the core hands this stat to the driver.
+        cacheable: False keeps this file's bytes out of the disk cache, as for one read with the caller's own key.
     """
 
     path: str
@@ -70,6 +71,7 @@ class Stat:
     metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
     is_link: bool = False
     native: Any = field(default=None, repr=False, compare=False)
+    cacheable: bool = field(default=True, repr=False, compare=False)
 
 
 @_loads_older_pickles
@@ -368,6 +370,14 @@ class Driver:
         `tffs plugins` shows the one named `transport`.
         """
         return {}
+
+    def cache_identity(self) -> str | None:
+        """What tells this store from others of its scheme in every process, such as its endpoint. Make no request.
+
+        The disk cache keys its entries by a hash of it. None keeps the store out of that cache. The default is made
+        from the driver's class and settings, and is None if a setting is an object rather than plain data.
+        """
+        raise UnimplementedError("this store does not say which one it is")
 
     def check_name(self, path: str) -> None:
         """Raise InvalidArgumentError, without a request, if no file can have this path. Called before a write."""

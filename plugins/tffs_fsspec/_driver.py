@@ -61,6 +61,9 @@ class FsspecDriver(Driver):
     def rmdir(self, path: str) -> None:
         self._backend.rmdir(path)
 
+    def cache_identity(self) -> str | None:
+        return None if isinstance(self._backend, Memory) else super().cache_identity()
+
     def check_name(self, path: str) -> None:
         with self._backend.translated(path):
             self._backend.check_name(path)

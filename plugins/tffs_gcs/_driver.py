@@ -89,6 +89,9 @@ class GcsDriver(Driver):
             facts["CA bundle"] = str(route.trust)
         return facts
 
+    def cache_identity(self) -> str:
+        return self._client.endpoint
+
     def check_name(self, path: str) -> None:
         _objects.split_object(path)
 

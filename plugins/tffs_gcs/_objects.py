@@ -90,6 +90,7 @@ def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
         stat.size = int(get("size", 0))
         stat.mtime_ns = round(_parse_time(resource["updated"]).timestamp() * 1e6) * 1000
         stat.is_dir = stat.is_link = False
+        stat.cacheable = True
         stat.version = str(int(resource["generation"]))
         stat.crc32c = decode_crc(crc) if crc else None
         stat.content_type = get("contentType")

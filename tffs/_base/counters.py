@@ -5,6 +5,7 @@ from __future__ import annotations
 _NAMES = (
     *("requests", "retries", "hedges", "hedges_won", "bytes_read", "bytes_written"),
     *("hits", "misses", "stat_hits", "stat_misses"),
+    *("disk_hits", "disk_misses", "disk_bytes_read"),
 )
 
 

@@ -25,6 +25,10 @@ class Owner:
 
     scheme: str
     ttl: float
+    immutable: tuple[str, ...] = ()  # how the paths begin whose files never change, each path taken with a final slash
+
+    def never_changes(self, path: str) -> bool:
+        return bool(self.immutable) and f"{path}/".startswith(self.immutable)
 
 
 class Entry(NamedTuple):
@@ -106,5 +110,6 @@ class StatCache:
 
     def _is_current(self, owner: Owner, path: str, stamp: Stamp) -> bool:
         age = self._log.clock() - stamp.time
-        fresh = owner.ttl > 0 and age <= owner.ttl and age != math.inf  # that age is too old for an endless TTL too
+        in_time = (owner.ttl > 0 and age <= owner.ttl) or owner.never_changes(path)
+        fresh = in_time and age != math.inf  # that age is too old for an endless TTL too
         return fresh and not self._log.changed(owner.scheme, path, stamp.sequence)

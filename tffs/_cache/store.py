@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tffs._base import uri
 from tffs._base.process import Process
+from tffs._base.setup import setup_lock
 from tffs._cache.blocks import BlockCache, CachedFile, Range
 from tffs._cache.invalidation import InvalidationLog, Stamp
 from tffs._cache.readahead import ReadAhead
@@ -20,6 +23,10 @@ from tffs._store.store import Store
 from tffs.errors import CancelledError, FileChangedError, NotFoundError, OpError, PluginError
 from tffs.plugin import CreateOptions, Driver, ListOptions, Stat
 
+if TYPE_CHECKING:
+    from tffs._cache.disk.cache import DiskCache
+    from tffs._cache.disk.tier import DiskTier
+
 _EVERYTHING = ListOptions()
 
 
@@ -28,11 +35,30 @@ class _Caches:
 
     def __init__(self, process: Process) -> None:
         self.log = InvalidationLog()
+        self._disks: dict[str, DiskCache] = {}  # kept for good, since to close one would drop a later one's locks
         self.renew(process)
 
     def renew(self, process: Process) -> None:
         self.stats = StatCache(process.settings.stat_cache_entries, self.log)
         self.blocks = BlockCache(process, self.log)
+        self.renewed = self.log.stamp().sequence
+        self.disk = self._open_disk(process.settings.disk_cache, process.settings.disk_cache_size)
+
+    def _open_disk(self, path: str | None, limit: int) -> DiskCache | None:
+        if path is None or not limit:
+            return None
+        with setup_lock:
+            if os.name != "posix":
+                from tffs._base.log import log
+
+                log.warning("disk_cache is ignored, since it needs the file locks of Linux or macOS")
+                return None
+            from tffs._cache.disk.tier import DiskCache
+
+            if (path := os.path.realpath(path)) not in self._disks:
+                self._disks[path] = DiskCache(path, limit)
+            self._disks[path].resize(limit)
+            return self._disks[path]
 
 
 class _WholeFile(Source):
@@ -52,11 +78,17 @@ class _WholeFile(Source):
 class CachedStore(Store):
     """Overrides each method of `Store` that the caches have a part in, and calls it for the rest of the work."""
 
-    def __init__(self, driver: Driver, calls: Calls) -> None:
+    def __init__(self, driver: Driver, calls: Calls, driver_settings: Mapping[str, Any]) -> None:
         super().__init__(driver, calls)
         self._caches = self.process.attached(_Caches)
         self._log = self._caches.log
-        self._owner = Owner(self.scheme, self.settings.stat_ttl)
+        self._owner = Owner(self.scheme, self.settings.stat_ttl, _immutable_paths(self, driver))
+        self._driver_settings = driver_settings
+        self._tier: tuple[DiskCache | None, DiskTier | None] = None, None
+
+    @staticmethod
+    def disk_cache(process: Process) -> DiskCache | None:
+        return process.attached(_Caches).disk
 
     @staticmethod
     def cached_bytes(process: Process) -> int:
@@ -64,7 +96,7 @@ class CachedStore(Store):
 
     @staticmethod
     def invalidate_all(process: Process) -> None:
-        """Empty both caches, and size them by the process's present settings."""
+        """Empty the caches in memory, and size all by the process's present settings."""
         caches = process.attached(_Caches)
         caches.log.record_all()
         caches.blocks.clear()
@@ -72,7 +104,7 @@ class CachedStore(Store):
 
     def invalidate(self, path: str) -> None:
         self._log.record(self.scheme, path)
-        self.evict(path)
+        self._forget(path)
 
     def invalidate_tree(self, prefix: str) -> None:
         self._log.record_tree(self.scheme, prefix)
@@ -112,6 +144,8 @@ class CachedStore(Store):
         if (entry := stats.get(owner, path)) is not None:
             self.process.counters.add("stat_hits")
             return self._source(entry)
+        if owner.immutable and (disk := self._disk()) and (found := disk.open(path, start, stop)):
+            return disk.source(found[0], partial(self._read_ahead, found[0], None), True, found[1])
         if stop == start or blocks.holds(owner, path):
             return self._source(self._full_entry(path))
         start -= start % blocks.block_size
@@ -126,6 +160,8 @@ class CachedStore(Store):
 
     def read(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
         try:
+            if disk := self._disk():
+                return disk.read(stat, start, stop, into)
             return super().read(stat, start, stop, into)
         except (FileChangedError, PluginError):
             self.invalidate(stat.path)
@@ -168,12 +204,35 @@ class CachedStore(Store):
         except BaseException:
             self.invalidate(path)
             raise
-        self.evict(path)
+        self._forget(path)
         if stamp is not None:
             self._caches.stats.put(self._owner, Entry(stat, stamp))
         return stat
 
-    def _source(self, entry: Entry, head: Range | None = None) -> ReadAhead:
+    def _forget(self, path: str) -> None:
+        self.evict(path)
+        if disk := self._disk():
+            disk.files.forget(path)
+
+    def _disk(self) -> DiskTier | None:
+        """This store's part of the disk cache, if that is on and the store can be told from others."""
+        if (cache := self._caches.disk) is None:
+            return None
+        if self._tier[0] is not cache:
+            from tffs._cache.disk.tier import tier_for  # loaded with the cache, under the setup lock
+
+            stated = partial(self._calls.direct, None, self._driver.cache_identity)
+            guess = self._errors.plugin, self._driver_settings
+            self._tier = cache, tier_for(cache, self, self._owner, self._caches, stated, guess)
+        return self._tier[1]
+
+    def _source(self, entry: Entry, head: Range | None = None) -> Source:
+        if disk := self._disk():
+            direct = head is None and not self._caches.blocks.holds(self._owner, entry.stat.path)
+            return disk.source(entry, partial(self._read_ahead, entry, head), direct, None)
+        return self._read_ahead(entry, head)
+
+    def _read_ahead(self, entry: Entry, head: Range | None) -> ReadAhead:
         file = self._caches.blocks.file(self._owner, entry) if head is None else head.file
         return ReadAhead(self, self.full_stat, entry, file, head)
 
@@ -195,10 +254,11 @@ class CachedStore(Store):
         entry = stats.get(self._owner, path)  # a request may have ended between the caller's miss and now
         if entry is None or entry.partial:
             try:
-                entry = Entry(self.fresh_stat(path), stamp)
+                disk, ask = self._disk(), partial(self.fresh_stat, path)
+                entry = Entry(disk.stat(path, None, ask) if disk else ask(), stamp)
             except NotFoundError:
                 stats.drop(self._owner, path)
-                self.evict(path)
+                self._forget(path)
                 raise
             stats.put(self._owner, entry)
         return entry
@@ -208,7 +268,10 @@ class CachedStore(Store):
         if (entry := stats.get(self._owner, path)) is not None:  # as in `_load_stat`
             return entry, None
         self.process.counters.add("stat_misses")
-        stat, is_partial, data = self._downloader.head(path, start, stop)
+        disk = self._disk()
+        if (found := (disk or self._downloader).head(path, start, stop)) is None:
+            return self._load_stat(path, stamp), None  # some version is on disk: ask only whether it is the current one
+        stat, is_partial, data = found
         entry = Entry(stat, stamp, is_partial)
         head = blocks.add(blocks.file(self._owner, entry), Segment(start, start + len(data), data))
         stats.put(self._owner, entry)
@@ -217,12 +280,21 @@ class CachedStore(Store):
     def _load_version(self, file: CachedFile, _: Stamp) -> Stat:
         entry = file.entry
         if entry.partial:
+            path, version = entry.stat.path, str(entry.stat.version)
             try:
-                stat = self.stat_version(entry.stat.path, str(entry.stat.version))
+                disk, ask = self._disk(), partial(self.stat_version, path, version)
+                stat = disk.stat(path, version, ask) if disk else ask()
             except OpError as error:
                 if not isinstance(error, CancelledError):
-                    self.invalidate(entry.stat.path)
+                    self.invalidate(path)
                 raise
             entry = file.entry = Entry(stat, entry.stamp)
             self._caches.stats.put(self._owner, entry)
         return entry.stat
+
+
+def _immutable_paths(store: Store, driver: Driver) -> tuple[str, ...]:
+    """A prefix names a file or a directory, so `data` is not `data2`. With a final `*` it is any start of a name."""
+    schemes = store.scheme, *driver.aliases
+    paths = [path for scheme, path in map(uri.split, store.settings.immutable) if scheme in schemes]
+    return tuple(path.rstrip("*") if path.endswith("*") else uri.as_directory(path) for path in paths)

@@ -13,7 +13,7 @@ from tffs._base.cancellation import Watch, check_cancelled, current
 from tffs._base.pool import Task, on_main_thread, spare
 from tffs._base.process import Process
 from tffs._base.registry import name_of
-from tffs._base.settings import CHUNK_STEP, STORE_NAMES, StoreSettings, resolve
+from tffs._base.settings import CHUNK_STEP, StoreSettings, resolve
 from tffs._base.setup import setup_lock
 from tffs._store.hedging import Hedger, Request
 from tffs._store.link import Link
@@ -206,10 +206,11 @@ class _Context:
         self._calls.process.counters.add("requests")
 
 
-def connect(scheme: str, kind: type[Driver], settings: Mapping[str, Any], process: Process) -> tuple[Driver, Calls]:
-    """Build a driver, and what runs its calls."""
+def connect(
+    scheme: str, kind: type[Driver], settings: Mapping[str, Any], own: Mapping[str, Any], process: Process
+) -> tuple[Driver, Calls]:
+    """Build a driver with its `own` settings, and what runs its calls with the core's."""
     calls = Calls(scheme, name_of(kind), resolve(StoreSettings, settings), process)
-    own = {name: value for name, value in settings.items() if name not in STORE_NAMES}
     driver = calls.direct(None, partial(kind, _Context(calls), **own))
     calls.adapt_to(driver)
     return driver, calls

@@ -1,0 +1,111 @@
+"""An entry's name and its bytes. An entry is one chunk of a file with that file's stat, or a stat alone."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from tffs._base.checksum import extend
+from tffs._base.settings import KIB, MIB
+from tffs._store.commit import without_token
+from tffs._store.download import Piece
+from tffs.plugin import Stat
+
+ROOT = "tffs-cache-1"
+CHUNK = MIB
+BLOCK = 64 * KIB  # the least that can be read and checked
+STAT = -1  # in place of a chunk's index, for the entry that has only a stat
+
+_MAGIC = b"tffs"
+_FIXED = struct.Struct("<4sI16sII")  # magic, the rest of the header's checksum, key, sizes of description and data
+_CHECKED_FROM = 8
+_USUAL_HEADER = 480
+_LONGEST_DESCRIPTION = MIB
+_decode = json.JSONDecoder().raw_decode
+
+
+class DamagedError(Exception):
+    """The file is not what was written under its name."""
+
+
+class Description(NamedTuple):
+    """What an entry says of its file.
+
+    Attributes:
+        partial: `stat` is enough to read the file, but not to answer `tffs.stat`.
+        private_to: if set, only the store with this token may use the entry.
+    """
+
+    stat: Stat
+    partial: bool
+    private_to: str | None
+
+
+def store_key(identity: str) -> bytes:
+    return blake2b(identity.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def entry_key(store: bytes, path: str, index: int) -> bytes:
+    """The version is in the entry and not in its key, so a new version takes the old one's place."""
+    text = store + index.to_bytes(8, "little", signed=True) + path.encode("utf-8", "surrogatepass")
+    return blake2b(text, digest_size=16).digest()
+
+
+def file_name(key: bytes) -> str:
+    digits = key.hex()
+    return f"{digits[:2]}/{digits}"
+
+
+def header(key: bytes, description: Description, data: Piece) -> bytes:
+    """What stands before `data` in an entry."""
+    stat, partial, private_to = description
+    fields: dict[str, Any] = {
+        "size": stat.size,
+        "version": stat.version,
+        "crc32c": stat.crc32c,
+        "mtime_ns": stat.mtime_ns,
+        "content_encoding": stat.content_encoding,
+    }
+    if not partial:
+        fields |= {"content_type": stat.content_type, "metadata": dict(without_token(stat.metadata))}
+    known = {name: value for name, value in fields.items() if value is not None}
+    text = json.dumps([known, partial, private_to], separators=(",", ":"), default=str).encode()
+    # Each sum runs from the start of the data, so any run of blocks is checked with one call.
+    view, sums = memoryview(data), [0]
+    for offset in range(0, len(view), BLOCK):
+        sums.append(extend(sums[-1], view[offset : offset + BLOCK]))
+    rest = _FIXED.pack(_MAGIC, 0, key, len(text), len(view))[_CHECKED_FROM:]
+    rest += struct.pack(f"<{len(sums)}I", *sums) + text
+    return _MAGIC + extend(0, rest).to_bytes(4, "little") + rest
+
+
+def read(file: int, key: bytes, path: str, start: int, stop: int) -> tuple[Description, bytes]:
+    """An open entry's description, and as much of [start, stop) of its data as there is, both checked."""
+    head = os.pread(file, _USUAL_HEADER, 0)
+    if len(head) < _FIXED.size:
+        raise DamagedError
+    magic, checksum, found_key, text_size, size = _FIXED.unpack_from(head)
+    if magic != _MAGIC or found_key != key or text_size > _LONGEST_DESCRIPTION or size > CHUNK:
+        raise DamagedError
+    text_at = _FIXED.size + 4 * (1 - -size // BLOCK)
+    data_at = text_at + text_size
+    if data_at > len(head):
+        head = os.pread(file, data_at, 0)
+    if extend(0, head[_CHECKED_FROM:data_at]) != checksum:
+        raise DamagedError
+    fields, partial, private_to = _decode(head[text_at:data_at].decode())[0]
+    description = Description(Stat(path=path, **fields), partial, private_to)
+    stop = min(stop, size)
+    if start >= stop:
+        return description, b""
+    first, last = start // BLOCK, -(-stop // BLOCK)
+    begin = first * BLOCK
+    length = min(last * BLOCK, size) - begin
+    data = os.pread(file, length, data_at + begin)
+    sums = struct.unpack_from(f"<{last + 1}I", head, _FIXED.size)
+    if len(data) != length or extend(sums[first], data) != sums[last]:
+        raise DamagedError
+    return description, data[start - begin : stop - begin]

@@ -38,10 +38,10 @@ class Lister:
         self._lock = threading.Lock()
 
     def range(self, path: str, options: RangeOptions) -> Page:
-        if not options.recursive:
-            return self._page(path, options)
         bucket, prefix = _split(path)
-        if not self._hierarchical.get(bucket):
+        if not options.recursive or self._hierarchical.get(bucket) is False:
+            return self._page(path, options)
+        if bucket not in self._hierarchical:
             with self._layout_beside(bucket, prefix):
                 page = self._page(path, options)
             if not self._hierarchical[bucket]:

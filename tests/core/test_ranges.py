@@ -11,6 +11,7 @@ import pytest
 
 import tffs
 from tests.core.conftest import settled
+from tests.processes.children import forked
 from tests.support.faults import Gate, Status
 from tffs import _mounts
 from tffs._base import registry
@@ -189,6 +190,18 @@ def test_ranges_are_listed_at_once_and_dropped_when_the_reader_leaves(server):
     del entries
     settled()
     gate.release()
+
+
+def test_a_forked_child_and_its_parent_both_finish_a_split_listing(server):
+    server.rules.page_size = 10
+    server.put_many(f"d/{n:03}" for n in range(100))
+    entries = tffs.scandir(server.url("d"))
+    assert len(list(itertools.islice(entries, 30))) == 30
+
+    def rest():
+        return [int(entry.path[-3:]) for entry in entries]
+
+    assert forked(rest) == rest() == list(range(30, 100))
 
 
 def test_a_range_that_fails_raises_after_the_names_before_it(server):

@@ -59,9 +59,13 @@ class RangeListing:
     def pages(self, options: RangeOptions) -> Generator[Sequence[Stat], None, None]:
         """Nothing is fetched ahead until the caller asks for a second page, or ever if it gave a limit."""
         ranges = self._ranges = [_Range(options)]
-        ahead = False
+        pool, ahead = self._calls.process.pool, False
         try:
             while ranges:
+                if pool.inherited:  # a forked child goes on page by page, and leaves its parent's requests alone
+                    ahead = False
+                    for each in ranges:
+                        each.task = None
                 first = ranges[0]
                 if first.entries is None:
                     first.task = first.task or self._task(first)
@@ -76,7 +80,7 @@ class RangeListing:
                     ahead = self._calls.remote and options.limit is None
         finally:
             for each in ranges:
-                if each.task is not None:
+                if each.task is not None and not pool.inherited:
                     each.task.stop()
 
     def _task(self, part: _Range) -> Task[Page]:

@@ -19,7 +19,7 @@ from tffs._files.streams.writing import BinaryWriter, TextWriter, open_writer
 from tffs._files.writer import Writer, create_options
 from tffs._mounts import Location, Mount
 from tffs._store import commit
-from tffs._trees import globbing, removal, transfer, walking
+from tffs._trees import globbing, moving, removal, walking
 from tffs._trees.read_many import read_many
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError
 from tffs.plugin import SignOptions, Stat
@@ -274,11 +274,11 @@ class FileSystem:
 
     def rename(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Move a file or a directory to the name `dst`. A directory that is there already is merged into."""
-        transfer.rename(*self._locate_pair(src, dst), overwrite=overwrite)
+        moving.rename(*self._locate_pair(src, dst), overwrite=overwrite)
 
     def copy(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Copy a file to the name `dst`, where it appears whole or not at all."""
-        transfer.copy(*self._locate_pair(src, dst), overwrite=overwrite)
+        moving.copy(*self._locate_pair(src, dst), overwrite=overwrite)
 
     def copytree(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Copy what the directory `src` holds to the directory `dst`, in parallel. One that is there is merged into."""

@@ -2,7 +2,8 @@
 
 import sys
 
-from tffs._trees.sync import SyncResult, tally
+from tffs._trees import tally
+from tffs._trees.sync import SyncResult
 
 __all__ = ["SyncResult"]
 

@@ -16,7 +16,7 @@ from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, expand
 from tffs._cli.reading import Json, Paths
 from tffs._mounts import Location
-from tffs._trees import removal, transfer
+from tffs._trees import moving, removal
 from tffs._trees.failures import Failures
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotFoundError, UnimplementedError, UnreachableError
 
@@ -97,7 +97,7 @@ def _remove_all(path: str, operands: list[Operand], recursive: bool, errors: Err
 def _refuse_slip(at: Location) -> None:
     """As rm does: these come from a stray space or an empty variable more often than from a wish."""
     if not at.store.is_object_store and (
-        at.path.rstrip("/").rpartition("/")[2] in (".", "..") or transfer.place(at) == "/"
+        at.path.rstrip("/").rpartition("/")[2] in (".", "..") or moving.place(at) == "/"
     ):
         raise InvalidArgumentError("'/', '.' and '..' are never removed; name the directory itself", at.url)
 

@@ -17,11 +17,10 @@ from tffs._cli.operands import Errors, Operand, locate_destination
 from tffs._files import directories
 from tffs._files.writer import Writer
 from tffs._mounts import Location
-from tffs._trees import sync, transfer
+from tffs._trees import moving, scheduler, sync
 from tffs._trees.failures import Failures
-from tffs._trees.sync import window
-from tffs._trees.sync.job import Job, Options, find_unlinked
-from tffs._trees.sync.tally import Tally
+from tffs._trees.sync.copier import Job, Options, find_unlinked
+from tffs._trees.tally import Tally
 from tffs.errors import (
     AlreadyExistsError,
     InvalidArgumentError,
@@ -61,22 +60,22 @@ def cp(
             for directory in (each for each in operands if each.stat.is_dir):
                 errors.add(IsDirectoryError("it is a directory; add -r to copy it", directory.at.url))
             operands = [each for each in operands if not each.stat.is_dir]
-        for (source, stat, _), to in _landings(operands, target, len(sources) > 1, errors, moving=False):
+        for (source, stat, _), to in _landings(operands, target, len(sources) > 1, errors, is_move=False):
             with errors.reported():
                 if stat.is_dir:
                     with Bar() as bar:
                         sync.copytree(source, to, overwrite=True, progress=bar.show_tree)
-                elif transfer.same_place(source, to):
+                elif moving.same_place(source, to):
                     raise InvalidArgumentError(f"it is the same file as {to.url!r}", source.url)
                 elif to is target:
                     with Bar() as bar:
-                        transfer.copy(source, to, overwrite=True, advance=partial(bar.show_file, stat))
+                        moving.copy(source, to, overwrite=True, advance=partial(bar.show_file, stat))
                 else:
                     jobs.append(Job(source, stat, to))
         if jobs:
             failures = Failures()
             with Bar() as bar:
-                window.run(jobs, Options(), Tally(jobs, failures, bar.show_tree))
+                scheduler.run(jobs, Options(), Tally(jobs, failures, bar.show_tree))
             failures.check("copied", target.url)
     return None
 
@@ -85,13 +84,13 @@ def mv(sources: Sources, destination: Destination) -> None:
     """Move or rename files and directories."""
     with Errors() as errors:
         landings = _landings(
-            list(errors.expand(sources)), locate_destination(destination), len(sources) > 1, errors, moving=True
+            list(errors.expand(sources)), locate_destination(destination), len(sources) > 1, errors, is_move=True
         )
         failures, bar = Failures(), Bar()
 
         def move(landing: tuple[Operand, Location]) -> None:
             try:
-                transfer.rename(landing[0].at, landing[1], overwrite=True, meter=bar.show_file)
+                moving.rename(landing[0].at, landing[1], overwrite=True, meter=bar.show_file)
             except OpError as error:
                 failures.add(error, landing[0].at.url)
 
@@ -117,7 +116,7 @@ def _upload_input(target: Location) -> None:
 
 
 def _landings(
-    operands: list[Operand], target: Location, several: bool, errors: Errors, *, moving: bool
+    operands: list[Operand], target: Location, several: bool, errors: Errors, *, is_move: bool
 ) -> list[tuple[Operand, Location]]:
     """Where each operand goes: to `target` itself, or into it."""
     if not operands:
@@ -130,32 +129,32 @@ def _landings(
                 "several sources need a directory to go into; end it in '/' to make one", target.url
             )
     if not target.store.is_object_store:
-        transfer.make_directory(target)
-    return list(_into(operands, target, errors, moving))
+        moving.make_directory(target)
+    return list(_into(operands, target, errors, is_move))
 
 
 def _into(
-    operands: list[Operand], directory: Location, errors: Errors, moving: bool
+    operands: list[Operand], directory: Location, errors: Errors, is_move: bool
 ) -> Iterable[tuple[Operand, Location]]:
     """Copies of two directories may be merged, as by `cp`. Moved ones may not: what is replaced would be gone."""
 
     def comes_from_elsewhere(operand: Operand) -> bool:
-        return not transfer.same_place(operand.at, directory.to(directory.prefix + _name(operand)), as_names=True)
+        return not moving.same_place(operand.at, directory.to(directory.prefix + _name(operand)), as_names=True)
 
     taken: dict[str, str] = {}
     for operand in sorted(operands, key=comes_from_elsewhere):  # a source that is there already keeps its name
         source, name, is_dir = operand.at, _name(operand), operand.stat.is_dir
         with errors.reported():
             if name in ("", ".", "..") and is_dir and not operand.matched:
-                if moving and len(operands) > 1:
+                if is_move and len(operands) > 1:
                     raise InvalidArgumentError("what it holds could replace another source; move it alone", source.url)
                 yield operand, directory  # as `cp -r source/. directory` copies what is in the source
                 continue
-            to = transfer.inside(directory, name)
+            to = moving.inside(directory, name)
             if not to.store.is_object_store:
                 find_unlinked(to)
             claim = f"{name}/" if is_dir and to.store.is_object_store else name  # a bucket can hold both
-            if claim in taken and (moving or not is_dir):
+            if claim in taken and (is_move or not is_dir):
                 raise AlreadyExistsError(f"it would replace what {taken[claim]!r} becomes: {to.url!r}", source.url)
             taken[claim] = source.url
             yield operand, to

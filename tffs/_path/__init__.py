@@ -16,7 +16,7 @@ from tffs._base.uri import PathArg
 from tffs._files.streams.reading import BinaryReader, TextReader
 from tffs._files.streams.writing import BinaryWriter, TextWriter
 from tffs._path.lexical import Lexical, is_url
-from tffs._trees import globbing, transfer
+from tffs._trees import globbing, moving
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
 from tffs.plugin import Stat
 
@@ -193,7 +193,7 @@ class Path(Lexical):
     def rename(self, target: PathArg) -> Self:
         """Move to any scheme, and return the new path. As in pathlib, a directory is not merged into another."""
         moved = type(self)(target)
-        transfer.rename(*_fs._locate_pair(self, target), overwrite=True, merge=False)
+        moving.rename(*_fs._locate_pair(self, target), overwrite=True, merge=False)
         return moved
 
     replace = rename

@@ -10,7 +10,7 @@ from typing import overload
 
 from tffs import _api
 from tffs._base import uri
-from tffs._trees import transfer
+from tffs._trees import moving
 from tffs.errors import (
     AlreadyExistsError,
     FailedPreconditionError,
@@ -161,7 +161,7 @@ def rename(src: Name, dst: Name, overwrite: bool = False) -> None:
                 raise _not_into(target)
         elif not onto_directory:
             raise NotDirectoryError("a directory cannot replace a file or a link; remove that first", target)
-    transfer.rename(*_api.default._locate_pair(source, target), overwrite=overwrite, merge=False)
+    moving.rename(*_api.default._locate_pair(source, target), overwrite=overwrite, merge=False)
 
 
 @overload

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tffs._mounts import Location
-from tffs._trees import removal
+from tffs._trees import removal, scheduler
 from tffs._trees.failures import Failures
-from tffs._trees.sync import batches, window
+from tffs._trees.sync import batches
+from tffs._trees.sync.copier import Options
 from tffs._trees.sync.exclusion import Exclusion
-from tffs._trees.sync.job import Options
 from tffs._trees.sync.plan import Plan
-from tffs._trees.sync.tally import SyncProgress, Tally
+from tffs._trees.tally import SyncProgress, Tally
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -48,7 +48,7 @@ def copytree(
 ) -> None:
     failures, options = Failures(), Options(overwrite=overwrite)
     plan = Plan(source, target, Exclusion(()), failures, compare=False, delete=False, dry_run=False)
-    window.run(plan.jobs, options, Tally(plan.jobs, failures, progress))
+    scheduler.run(plan.jobs, options, Tally(plan.jobs, failures, progress))
     failures.check("copied", source.url)
 
 
@@ -66,7 +66,7 @@ def sync(
     plan = Plan(source, target, Exclusion(exclude), failures, compare=True, delete=delete, dry_run=dry_run)
     tally = Tally(plan.jobs, failures, progress)
     if executor is None:
-        window.run(plan.jobs, options, tally)
+        scheduler.run(plan.jobs, options, tally)
     else:
         batches.run(plan.jobs, options, tally, executor)
     failures.check("copied, so nothing was deleted" if delete else "copied", source.url)

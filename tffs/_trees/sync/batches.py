@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from tffs._base import uri
 from tffs._base.settings import MIB
 from tffs._mounts import Location
+from tffs._trees import scheduler
 from tffs._trees.failures import Failures
-from tffs._trees.sync import window
-from tffs._trees.sync.job import Job, Options
-from tffs._trees.sync.tally import INTERVAL, Outcome, Tally
+from tffs._trees.sync.copier import Job, Options
+from tffs._trees.tally import INTERVAL, Outcome, Tally
 from tffs.errors import AbortedError, FailedPreconditionError, OpError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _MOST_BYTES = 256 * MIB
 
 
 def run(jobs: Sequence[Job], options: Options, tally: Tally, executor: Executor) -> None:
-    """As `window.run`. Running a lost batch again is the executor's business, and does no harm."""
+    """As `scheduler.run`. Running a lost batch again is the executor's business, and does no harm."""
     pending: dict[Future[list[Outcome]], list[Job]] = {}
     finished: queue.SimpleQueue[Future[list[Outcome]]] = queue.SimpleQueue()
     try:
@@ -68,7 +68,7 @@ class _Batch:
 
 def _run_batch(batch: _Batch) -> list[Outcome]:
     tally = Tally(batch.jobs, Failures(), None)
-    window.run(batch.jobs, batch.options, tally)
+    scheduler.run(batch.jobs, batch.options, tally)
     untried = AbortedError("its batch stopped at an earlier failure")
     return [tally.outcomes.get(job, untried) for job in batch.jobs]
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from tffs._base.setup import setup_lock
 from tffs._files.reader import Reader, is_gzipped
 from tffs._mounts import Location
-from tffs._trees.transfer import Advance
+from tffs._trees.moving import Advance
 from tffs.plugin import Stat
 
 _SECOND = 10**9

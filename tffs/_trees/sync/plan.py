@@ -7,11 +7,11 @@ from contextlib import suppress
 from tffs._files import directories
 from tffs._mounts import Location
 from tffs._trees.failures import Failures
+from tffs._trees.moving import inside, make_directory, place, same_world
 from tffs._trees.sync import compare as comparison
+from tffs._trees.sync.copier import Job, find_unlinked
 from tffs._trees.sync.exclusion import Exclusion
-from tffs._trees.sync.job import Job, find_unlinked
 from tffs._trees.sync.listing import Side, add_parents, list_side, parent
-from tffs._trees.transfer import inside, make_directory, place, same_world
 from tffs.errors import (
     FailedPreconditionError,
     InvalidArgumentError,

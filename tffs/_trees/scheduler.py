@@ -11,8 +11,8 @@ from functools import partial
 from tffs._base import process
 from tffs._base.pool import Task
 from tffs._base.settings import MIB
-from tffs._trees.sync.job import Job, Options
-from tffs._trees.sync.tally import INTERVAL, Outcome, Tally
+from tffs._trees.sync.copier import Job, Options
+from tffs._trees.tally import INTERVAL, Outcome, Tally
 from tffs.errors import CancelledError, OpError
 
 _BUDGET = 176 * MIB

@@ -9,8 +9,8 @@ from tffs._files import directories
 from tffs._files.restart import restarting
 from tffs._files.writer import refuse_existing
 from tffs._mounts import Location
+from tffs._trees.moving import Advance, copy_file
 from tffs._trees.sync import compare
-from tffs._trees.transfer import Advance, copy_file
 from tffs.errors import FailedPreconditionError, FileChangedError, IsDirectoryError, NotDirectoryError, NotFoundError
 from tffs.plugin import Stat
 

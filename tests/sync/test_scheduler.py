@@ -9,7 +9,8 @@ import tffs
 from tests.support.faults import Gate, Status
 from tests.sync.trees import TREE, read, write
 from tffs._base import process
-from tffs._trees.sync import job, window
+from tffs._trees import scheduler
+from tffs._trees.sync import copier
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -28,9 +29,9 @@ def test_large_file_starts_first_and_many_small_ones_pass_beside_it(server, plac
 
 def test_large_files_in_flight_stay_within_the_budget(server, place, monkeypatch):
     tffs.configure(chunk_size=256 * KIB)
-    monkeypatch.setattr(window, "_BUDGET_FOR_LARGEST", 2 * MIB)
-    monkeypatch.setattr(window, "_BUDGET", 2 * MIB)
-    running, counts, pair, copy_file = set(), [], threading.Barrier(2, timeout=20), job.copy_file
+    monkeypatch.setattr(scheduler, "_BUDGET_FOR_LARGEST", 2 * MIB)
+    monkeypatch.setattr(scheduler, "_BUDGET", 2 * MIB)
+    running, counts, pair, copy_file = set(), [], threading.Barrier(2, timeout=20), copier.copy_file
 
     def counted(source, *arguments, **options):
         running.add(source.path)
@@ -39,7 +40,7 @@ def test_large_files_in_flight_stay_within_the_budget(server, place, monkeypatch
         copy_file(source, *arguments, **options)
         running.remove(source.path)
 
-    monkeypatch.setattr(job, "copy_file", counted)
+    monkeypatch.setattr(copier, "copy_file", counted)
     tffs.sync(write(place("ram"), {str(n): bytes(300 * KIB) for n in range(8)}), server.url("tree"))
     assert max(counts) == 2
 
@@ -77,7 +78,7 @@ def test_progress_counts_bytes_inside_a_file_on_the_calling_thread(server, place
 
 
 def test_interrupt_aborts_the_copies_under_way(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(window, "_INTERRUPTED_WAIT", 20)
+    monkeypatch.setattr(scheduler, "_INTERRUPTED_WAIT", 20)
     server.put_random("tree/large", 3 * MIB)
     gate = server.faults.add(Gate, kind="download", times=None)
 

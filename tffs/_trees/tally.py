@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tffs._trees.failures import Failures
-from tffs._trees.sync.job import Job
+from tffs._trees.sync.copier import Job
 from tffs.errors import OpError
 
 INTERVAL = 0.1  # seconds between two reports

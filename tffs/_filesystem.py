@@ -13,12 +13,13 @@ from tffs._base import uri
 from tffs._base.setup import setup_lock
 from tffs._base.uri import PathArg
 from tffs._files import bulk, directories
+from tffs._files.attributes import presented
+from tffs._files.copy import copy
 from tffs._files.streams.base import MODES, check_text_arguments
 from tffs._files.streams.reading import BinaryReader, TextReader, open_reader
 from tffs._files.streams.writing import BinaryWriter, TextWriter, open_writer
 from tffs._files.writer import Writer, create_options
 from tffs._mounts import Location, Mount
-from tffs._store import commit
 from tffs._trees import globbing, moving, removal, walking
 from tffs._trees.read_many import read_many
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError
@@ -278,7 +279,7 @@ class FileSystem:
 
     def copy(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Copy a file to the name `dst`, where it appears whole or not at all."""
-        moving.copy(*self._locate_pair(src, dst), overwrite=overwrite)
+        copy(*self._locate_pair(src, dst), overwrite=overwrite)
 
     def copytree(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
         """Copy what the directory `src` holds to the directory `dst`, in parallel. One that is there is merged into."""
@@ -346,19 +347,3 @@ class FileSystem:
 
 
 _without_mount: dict[None, FileSystem] = {}
-
-
-def presented(at: Location, stat: Stat) -> Stat:
-    """A stat as users get it: with its full path, and with nothing of the driver's or the core's own."""
-    return Stat(
-        path=uri.join(at.scheme, stat.path),
-        size=stat.size,
-        mtime_ns=stat.mtime_ns,
-        is_dir=stat.is_dir,
-        version=stat.version,
-        crc32c=stat.crc32c,
-        content_type=stat.content_type,
-        content_encoding=stat.content_encoding,
-        metadata=commit.without_token(stat.metadata),
-        is_link=stat.is_link,
-    )

@@ -96,7 +96,7 @@ def test_source_inside_the_target_is_never_changed(place, kind):
         tffs.sync(f"{tree}/in", tree, delete=True)
     assert tffs.sync(f"{tree}/in", tree).copied == ("a",)
     write(tree, {"in/in/a": b"2"})
-    with pytest.raises(errors.InvalidArgumentError, match="land in itself"):
+    with pytest.raises(errors.InvalidArgumentError, match="part of it would be copied into itself"):
         tffs.sync(f"{tree}/in", tree)
     assert read(f"{tree}/in") == {"a": b"1", "in/a": b"2"}
 

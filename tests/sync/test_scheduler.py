@@ -1,5 +1,6 @@
 """Parallelism, memory, progress and interruption within one process."""
 
+import errno
 import os
 import threading
 
@@ -8,7 +9,7 @@ import pytest
 import tffs
 from tests.support.faults import Gate, Status
 from tests.sync.trees import TREE, read, write
-from tffs._base import process
+from tffs._base import pool, process, registry
 from tffs._trees import scheduler
 from tffs._trees.sync import copier
 
@@ -31,16 +32,16 @@ def test_large_files_in_flight_stay_within_the_budget(server, place, monkeypatch
     tffs.configure(chunk_size=256 * KIB)
     monkeypatch.setattr(scheduler, "_BUDGET_FOR_LARGEST", 2 * MIB)
     monkeypatch.setattr(scheduler, "_BUDGET", 2 * MIB)
-    running, counts, pair, copy_file = set(), [], threading.Barrier(2, timeout=20), copier.copy_file
+    running, counts, pair, copy_version = set(), [], threading.Barrier(2, timeout=20), copier.copy_version
 
     def counted(source, *arguments, **options):
         running.add(source.path)
         counts.append(len(running))
         pair.wait()
-        copy_file(source, *arguments, **options)
+        copy_version(source, *arguments, **options)
         running.remove(source.path)
 
-    monkeypatch.setattr(copier, "copy_file", counted)
+    monkeypatch.setattr(copier, "copy_version", counted)
     tffs.sync(write(place("ram"), {str(n): bytes(300 * KIB) for n in range(8)}), server.url("tree"))
     assert max(counts) == 2
 
@@ -78,7 +79,7 @@ def test_progress_counts_bytes_inside_a_file_on_the_calling_thread(server, place
 
 
 def test_interrupt_aborts_the_copies_under_way(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(scheduler, "_INTERRUPTED_WAIT", 20)
+    monkeypatch.setattr(pool, "_INTERRUPTED_SECONDS", 20)
     server.put_random("tree/large", 3 * MIB)
     gate = server.faults.add(Gate, kind="download", times=None)
 
@@ -99,3 +100,32 @@ def test_outage_does_not_try_every_file(server, place):
     with pytest.raises(ConnectionError, match="left the rest untried"):
         tffs.sync(source, server.url("tree"))
     assert len(server.log.of("upload")) == 3
+
+
+@pytest.mark.parametrize("call", [tffs.copytree, tffs.rename])
+@pytest.mark.parametrize(("number", "tried"), [(errno.ENOSPC, 3), (errno.EFBIG, 20)])
+def test_full_disk_stops_the_call_and_a_file_that_is_too_large_does_not(place, monkeypatch, call, number, tried):
+    tffs.configure(workers=4)
+    source, target = write(place("ram"), {str(n): b"x" for n in range(20)}), place("local")
+
+    def create(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(registry.find("file"), "create", create)
+    with pytest.raises(tffs.errors.ResourceExhaustedError) as caught:
+        call(source, target)
+    assert len(caught.value.failures) == tried
+
+
+def test_error_in_progress_waits_for_the_commits_under_way(server, place):
+    source = write(place("ram"), {"a": b"x", "b": b"x"})
+    gate = server.faults.add(Gate, kind="upload", times=None)
+
+    def fail(now):
+        if gate.fired:
+            threading.Timer(0.7, gate.release).start()  # longer than Ctrl-C would wait
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        tffs.sync(source, server.url("tree"), progress=fail)
+    assert {record.status for record in server.log.of("upload")} == {200}

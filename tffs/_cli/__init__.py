@@ -34,11 +34,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous)
-        _settle_output()
+        _drop_unwritable_output()
 
 
-def _settle_output() -> None:
-    """Output that cannot be written is dropped, or Python would complain of it again at exit."""
+def _drop_unwritable_output() -> None:
+    """Otherwise Python would complain of it again at exit."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -17,8 +17,8 @@ from tffs._base import registry
 from tffs._cli import output
 from tffs._cli.operands import locate
 from tffs._cli.reading import Json
+from tffs._files import buckets
 from tffs.errors import OpError, PluginError
-from tffs.plugin import BucketOptions
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _CANNOT_RUN = 127  # as a shell has it
@@ -33,7 +33,7 @@ def mb(
     at = locate(bucket)
     if not at.scheme:
         raise BadParameter(f"{bucket!r} has no scheme; write a bucket as gs://name")
-    at.store.make_bucket(at.path, BucketOptions(project=project, location=location))
+    buckets.make(at, project=project, location=location)
 
 
 def sign(

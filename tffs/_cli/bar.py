@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import sys
-import threading
 from typing import TYPE_CHECKING
-
-from tffs.plugin import Stat
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -15,13 +12,10 @@ if TYPE_CHECKING:
 
 
 class Bar:
-    """Any thread may update it. Until the total is known it pulses."""
+    """Until the total is known it pulses."""
 
     def __init__(self, *, wanted: bool = True) -> None:
         self._display = _display() if wanted and sys.stderr.isatty() else None
-        self._lock = threading.Lock()
-        self._positions: dict[str, int] = {}
-        self._done = self._total = 0
 
     def __enter__(self) -> Bar:
         if self._display is not None:
@@ -38,14 +32,6 @@ class Bar:
 
     def show_tree(self, progress: SyncProgress) -> None:
         self.show(progress.bytes_done, progress.bytes_total, f"{progress.files_done}/{progress.files_total} files")
-
-    def show_file(self, stat: Stat, position: int) -> None:
-        """For work whose total is the files that it has told of so far."""
-        with self._lock:
-            self._total += 0 if stat.path in self._positions else stat.size
-            self._done += position - self._positions.get(stat.path, 0)
-            self._positions[stat.path] = position
-            self.show(self._done, self._total)
 
 
 def _display() -> Progress:

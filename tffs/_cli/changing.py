@@ -13,11 +13,11 @@ from typer import Argument, Option
 from tffs import _api
 from tffs._cli import output
 from tffs._cli.bar import Bar
-from tffs._cli.operands import Errors, Operand, expand
+from tffs._cli.operands import Errors, Operand, expand, locate
 from tffs._cli.reading import Json, Paths
+from tffs._files.paths import real_path
 from tffs._mounts import Location
-from tffs._trees import moving, removal
-from tffs._trees.failures import Failures
+from tffs._trees import removal
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotFoundError, UnimplementedError, UnreachableError
 
 _CONNECT_SECONDS = 10
@@ -38,7 +38,7 @@ def rm(
                     if force:
                         continue
                     raise
-                _remove_all(path, operands, recursive, errors)
+                _remove(locate(path), operands, recursive, errors)
 
 
 def sync(
@@ -75,30 +75,23 @@ def sync(
     )
 
 
-def _remove_all(path: str, operands: list[Operand], recursive: bool, errors: Errors) -> None:
-    top, files, failures = operands[0].at, [], Failures()
-    top.store.require_writable(top.path)
+def _remove(named: Location, operands: list[Operand], recursive: bool, errors: Errors) -> None:
+    files = []
     for at, stat, _ in operands:
         with errors.reported():
             if stat.is_link or not stat.is_dir:
                 files.append(stat)
             elif recursive:
-                _refuse_slip(at)
+                _refuse_dangerous(at)
                 removal.rmtree(at)
             else:
                 raise IsDirectoryError("it is a directory; add -r to remove it with all that it holds", at.url)
-    removal.delete_files(top, files, failures)
-    if len(files) > 1:
-        failures.check("deleted", path)
-    for error in failures.errors.values():
-        errors.add(error)
+    removal.remove_many(named, files)
 
 
-def _refuse_slip(at: Location) -> None:
-    """As rm does: these come from a stray space or an empty variable more often than from a wish."""
-    if not at.store.is_object_store and (
-        at.path.rstrip("/").rpartition("/")[2] in (".", "..") or moving.place(at) == "/"
-    ):
+def _refuse_dangerous(at: Location) -> None:
+    """As rm does: these names usually come from a stray space or an empty variable."""
+    if not at.store.is_object_store and (at.path.rstrip("/").rpartition("/")[2] in (".", "..") or real_path(at) == "/"):
         raise InvalidArgumentError("'/', '.' and '..' are never removed; name the directory itself", at.url)
 
 

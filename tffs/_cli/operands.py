@@ -89,5 +89,7 @@ def _stat(at: Location) -> Stat:
 def locate_destination(path: str) -> Location:
     at = locate(path)
     if at.mount.scheme == "ram":
-        raise InvalidArgumentError("ram:// ends with this command, so nothing would be kept; name another place", path)
+        raise InvalidArgumentError(
+            "ram:// ends with this command, so nothing would be kept; name another destination", path
+        )
     return at

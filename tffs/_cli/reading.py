@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import fields
@@ -13,11 +12,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tffs import _api
-from tffs._base.settings import MIB
 from tffs._cli import output
 from tffs._cli.operands import Errors, Operand
 from tffs._files import directories
-from tffs._filesystem import presented
+from tffs._files.attributes import presented
+from tffs._files.copy import stream_to_stream
 from tffs._trees import walking
 from tffs.plugin import Stat
 
@@ -58,7 +57,7 @@ def cat(paths: Paths) -> None:
     with Errors() as errors:
         for operand in errors.expand(paths):
             with errors.reported(), _api.open(operand.at.url, "rb") as file:
-                shutil.copyfileobj(file, sys.stdout.buffer, MIB)
+                stream_to_stream(file, sys.stdout.buffer)
 
 
 def du(

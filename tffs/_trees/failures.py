@@ -1,15 +1,18 @@
-"""What went wrong in a call on many files, told as one error that says what is left."""
+"""The failures of a call on many files, raised as one error that says what is left to do."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import errno
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from tffs._mounts import Location
 from tffs.errors import (
     FileChangedError,
     NotFoundError,
     OpError,
     OutcomeUnknownError,
+    ResourceExhaustedError,
     UnauthenticatedError,
     UnavailableError,
 )
@@ -20,39 +23,69 @@ NAMED = 3  # the most paths that a message names
 
 
 class Failures:
+    """Errors by URL. After a fatal one, which every other file would meet too, no more files are begun."""
+
     def __init__(self) -> None:
         self.errors: dict[str, OpError] = {}
-        self._hopeless = False
+        self._fatal = False
         self._stopped = False
 
-    def add(self, error: OpError, url: str | None = None) -> None:
+    def add(self, error: OpError, url: str | None = None, *, fatal: bool = False) -> None:
         self.errors[url or error.filename] = error
-        # Each of these has used up the retry deadline or would meet every other file too.
-        cause: BaseException | None = error
-        while isinstance(cause, OutcomeUnknownError):
-            cause = cause.__cause__
-        self._hopeless |= isinstance(cause, UnavailableError | UnauthenticatedError)
+        self._fatal |= fatal or _is_fatal(error)
 
-    def until_hopeless(self, items: Iterable[_T]) -> Iterator[_T]:
+    def collector(self, top: Location) -> Callable[[OpError], None]:
+        """An `onerror` for a walk. An error in listing `top` itself is raised, since the call cannot start."""
+
+        def collect(error: OpError) -> None:
+            if error.filename in (top.url, top.store.url(top.path), top.store.url(top.prefix)):
+                raise error
+            self.add(error)
+
+        return collect
+
+    def until_fatal(self, items: Iterable[_T]) -> Iterator[_T]:
         for item in items:
-            if self._hopeless:
+            if self._fatal:
                 self._stopped = True
                 return
             yield item
 
     def check(self, outcome: str, url: str) -> None:
-        """Raise the first failure's kind of error, such as "3 paths were not deleted: ...", with all in `failures`."""
-        if not self.errors:
-            return
-        first, count = next(iter(self.errors.values())), len(self.errors)
+        """Raise for the tree at `url`, if anything failed: "3 paths were not deleted: ...", with all in `failures`.
+
+        The error is of the first failure's class. But the tree was found, so a missing file counts as a changed one.
+        """
+        if (first := next(iter(self.errors.values()), None)) is not None:
+            kind = FileChangedError if isinstance(first, NotFoundError) else type(first)
+            raise self._summary(kind, outcome, url) from first
+
+    def check_named(self, outcome: str, url: str, count: int) -> None:
+        """As `check`, for `count` paths that the caller named. These can be missing, and one raises its own error."""
+        for path, first in self.errors.items():
+            if count > 1:
+                raise self._summary(type(first), outcome, url) from first
+            first.filename = first.filename or path
+            raise first
+
+    def _summary(self, kind: type[OpError], outcome: str, url: str) -> OpError:
+        count = len(self.errors)
         shown = "; ".join(f"{path!r}: {error.message}" for path, error in list(self.errors.items())[:NAMED])
         message = f"{count} {'path was' if count == 1 else 'paths were'} not {outcome}: {shown}"
         if count > NAMED:
             message += f"; and {count - NAMED} more"
         message += ". The call stopped there, and left the rest untried" if self._stopped else ". The rest were"
-        kind = FileChangedError if isinstance(first, NotFoundError) else type(first)  # `url` itself was found
-        error = kind(f"{message}. Mend the cause and repeat the call", url)
+        error = kind(f"{message}. Fix the cause and repeat the call", url)
         error.failures = self.errors
         if count > NAMED:  # a traceback shows a note; the command, which lists the paths itself, does not
             error.add_note("This error's `failures` maps each path to its own error.")
-        raise error from first
+        return error
+
+
+def _is_fatal(error: BaseException | None) -> bool:
+    """An outage that has used up the retry deadline, a login that fails, or a full disk."""
+    while isinstance(error, OutcomeUnknownError):
+        error = error.__cause__
+    if isinstance(error, ResourceExhaustedError):
+        return error.errno != errno.EFBIG  # a smaller file may still fit
+    return isinstance(error, UnavailableError | UnauthenticatedError)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import groupby, islice
 
+from tffs._files import directories, paths
 from tffs._mounts import Location
 from tffs._store.store import DELETE_BATCH
 from tffs._trees import walking
 from tffs._trees.failures import Failures
-from tffs.errors import NotDirectoryError, NotFoundError, OpError
+from tffs.errors import IsDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
 _BATCHES_AHEAD = 8
@@ -21,16 +21,16 @@ _SINGLES_AHEAD = 32
 def rmtree(at: Location) -> None:
     store = at.store
     store.require_writable(at.path)
-    refuse_link(at)
+    paths.refuse_link(at)
     failures = Failures()
-    directories: list[Stat] = []
+    folders: list[Stat] = []
     begun = False
 
     def files() -> Iterator[Stat]:
         nonlocal begun
-        for entry in walking.entries(at, follow_links=False, onerror=partial(note_below_top, at, failures)):
+        for entry in walking.entries(at, follow_links=False, onerror=failures.collector(at)):
             if entry.path.endswith("/"):
-                directories.append(entry)
+                folders.append(entry)
             else:
                 begun = True
                 yield entry
@@ -42,34 +42,34 @@ def rmtree(at: Location) -> None:
             error.message += ". Its listing broke off, so it is partly deleted; repeat the call"
             error.failures = failures.errors
         raise
-    delete_directories(at, directories, failures)
+    delete_directories(at, folders, failures)
     failures.check("deleted", at.url)
 
 
-def is_link(at: Location) -> bool:
-    with suppress(NotFoundError):
-        return (
-            "lstat" in at.store.capabilities
-            and at.store.fresh_stat(at.path.rstrip("/") or at.path, of_link=True).is_link
-        )
-    return False
+def remove_many(at: Location, files: Sequence[Stat]) -> None:
+    """Delete files of `at`'s store, passing over those that are missing. An error for several bears `at`'s URL."""
+    failures = Failures()
+    at.store.require_writable(at.path)
+    delete_files(at, files, failures)
+    failures.check_named("deleted", at.url, len(files))
 
 
-def refuse_link(at: Location) -> None:
-    if is_link(at):
-        raise NotDirectoryError("it is a symbolic link; `remove` deletes the link itself", at.url)
-
-
-def note_below_top(top: Location, failures: Failures, error: OpError) -> None:
-    """An `onerror` for a tree's listing: without its top the call cannot start."""
-    if error.filename in (top.url, top.store.url(top.path), top.store.url(top.prefix)):
-        raise error
-    failures.add(error)
+def remove_file_and_tree(at: Location) -> bool:
+    """Remove the file and the directory of this name, and say whether there was either."""
+    removed = False
+    if not directories.spelled_as_directory(at):
+        with suppress(NotFoundError, IsDirectoryError):
+            directories.remove(at)
+            removed = True
+    if directories.isdir(at):
+        rmtree(at)
+        return True
+    return removed
 
 
 def delete_files(at: Location, files: Iterable[Stat], failures: Failures) -> None:
     """Delete files of `at`'s store, each at the version that was listed, in parallel batches."""
-    store, source = at.store, failures.until_hopeless(files)
+    store, source = at.store, failures.until_fatal(files)
     size, ahead = (DELETE_BATCH, _BATCHES_AHEAD) if "delete_many" in store.capabilities else (1, _SINGLES_AHEAD)
     batches = iter(lambda: list(islice(source, size)), [])
     for errors in store.map(store.delete_many, batches, ahead):
@@ -77,16 +77,16 @@ def delete_files(at: Location, files: Iterable[Stat], failures: Failures) -> Non
             failures.add(error, at.to(path).url)
 
 
-def delete_directories(at: Location, directories: Iterable[Stat], failures: Failures) -> None:
+def delete_directories(at: Location, folders: Iterable[Stat], failures: Failures) -> None:
     """Remove emptied directories or markers, deepest first, but none that a failure has left something in."""
     store = at.store
     occupied = {url[: end + 1] for url in failures.errors for end, letter in enumerate(url) if letter == "/"}
-    deepest_first = sorted((each for each in directories if at.to(each.path).url not in occupied), key=_depth)[::-1]
+    deepest_first = sorted((each for each in folders if at.to(each.path).url not in occupied), key=_depth)[::-1]
     for _, level in groupby(deepest_first, _depth):
         if store.is_object_store:
             delete_files(at, level, failures)
             continue
-        for directory in failures.until_hopeless(level):
+        for directory in failures.until_fatal(level):
             try:
                 store.rmdir(directory.path)
             except NotFoundError:

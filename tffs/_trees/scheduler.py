@@ -1,56 +1,84 @@
-"""Running jobs in this process: many at once, within a budget of memory."""
+"""Copying or moving many files at once, within a budget of memory."""
 
 from __future__ import annotations
 
 import queue
-import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from tffs._base import process
-from tffs._base.pool import Task
+from tffs._base.cancellation import cancelled_error, check_cancelled
+from tffs._base.pool import Task, wind_down
 from tffs._base.settings import MIB
-from tffs._trees.sync.copier import Job, Options
-from tffs._trees.tally import INTERVAL, Outcome, Tally
-from tffs.errors import CancelledError, OpError
+from tffs._files.copy import Advance, memory_needed, unwatched
+from tffs._trees.failures import Failures
+from tffs._trees.job import Job
+from tffs._trees.tally import INTERVAL, Outcome, Progress, Tally
+from tffs.errors import OpError
+
+Work = Callable[[Job, Advance], bool | None]
 
 _BUDGET = 176 * MIB
 _BUDGET_FOR_LARGEST = 144 * MIB  # the rest is kept for small files, so that they pass beside the large ones
 _REMOTE_FILES = 96
 _LOCAL_FILES = 4  # more threads would only contend for the interpreter
-_INTERRUPTED_WAIT = 0.5  # seconds that Ctrl-C gives the copies under way to discard their bytes
 
 
-def run(jobs: Sequence[Job], options: Options, tally: Tally) -> None:
-    """Add each job's outcome to `tally`. After a failure that all the others would meet too, no more are begun."""
-    window = _Window(jobs, options, tally)
+def run(jobs: Sequence[Job], work: Work, tally: Tally) -> None:
+    """Do `work` for each job, and add its result or its OpError to `tally`. After a fatal one, no more are begun.
+
+    Any other exception ends the call, and no job goes on afterwards.
+    """
+    if len(jobs) == 1 and tally.progress is None:  # this thread has nothing else to do
+        for job in tally.failures.until_fatal(jobs):
+            tally.add(job, _outcome(work, job, unwatched))
+        return
+    window = _Window(jobs, work, tally)
     try:
         window.drain()
-    finally:
-        window.close()
+    except BaseException as error:
+        window.abort(error)
+        raise
     tally.report(final=True)
 
 
+def run_named(
+    jobs: Sequence[Job],
+    work: Work,
+    outcome: str,
+    url: str,
+    *,
+    progress: Progress | None = None,
+    on_success: Callable[[], object] | None = None,
+) -> None:
+    """As `run`, for a list of files that is the whole call. It raises as `Failures.check_named` does."""
+    failures = Failures()
+    run(jobs, work, Tally(jobs, failures, progress, on_success))
+    failures.check_named(outcome, url, len(jobs))
+
+
 class _Window:
-    def __init__(self, jobs: Sequence[Job], options: Options, tally: Tally) -> None:
-        self._options, self._tally = options, tally
+    """The jobs under way."""
+
+    def __init__(self, jobs: Sequence[Job], work: Work, tally: Tally) -> None:
+        self._work, self._tally = work, tally
         self._pool = process.current().pool
         self._waiting = deque(sorted(jobs, key=lambda job: -job.stat.size))
-        remote = any(job.source.store.remote or job.target.store.remote for job in jobs)
-        # Some threads stay free for the chunks and ranges of large files.
-        self._slots = min(_REMOTE_FILES if remote else _LOCAL_FILES, max(1, self._pool.limit * 3 // 4))
+        self._remote = any(job.source.store.remote or job.target.store.remote for job in jobs)
         self._tasks: dict[Job, Task[Outcome]] = {}
         self._positions: dict[Job, int] = {}  # of the jobs that have begun
         self._finished: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        self._weight = 0
-        self._closed = False
+        self._memory = 0
+        self._aborted = False
 
     def drain(self) -> None:
         while True:
-            for job in self._tally.failures.until_hopeless(iter(self._next, None)):
-                self._weight += job.weight
-                self._tasks[job] = self._pool.submit(partial(self._work, job))
+            check_cancelled()
+            for job in self._tally.failures.until_fatal(iter(self._next, None)):
+                self._memory += _memory(job)
+                self._tasks[job] = Task(partial(self._run, job))
+                self._pool.start(self._tasks[job])
             if not self._tasks:
                 return
             try:
@@ -60,40 +88,50 @@ class _Window:
                     next(iter(self._tasks.values())).help()
             else:
                 self._tally.add(job, self._tasks.pop(job).result())
-                self._weight -= job.weight
+                self._memory -= _memory(job)
                 del self._positions[job]
             self._tally.report(lambda: sum(self._positions.copy().values()))
 
-    def close(self) -> None:
-        self._closed = True
-        deadline = time.monotonic() + _INTERRUPTED_WAIT
-        for task in self._tasks.values():
-            task.cancel()
-        for task in self._tasks.values():
-            task.wait(max(0, deadline - time.monotonic()))
+    def abort(self, cause: BaseException) -> None:
+        """Each copy under way gives up at its next piece."""
+        self._aborted = True
+        wind_down(self._tasks.values(), cause)
+
+    def _most_in_flight(self) -> int:
+        """Some threads stay free for the chunks and ranges of large files."""
+        return min(_REMOTE_FILES if self._remote else _LOCAL_FILES, max(1, self._pool.limit * 3 // 4))
 
     def _next(self) -> Job | None:
         """The largest file if there is room for it, since it takes longest; else the smallest."""
         waiting = self._waiting
-        if not waiting or len(self._tasks) >= self._slots:
+        if not waiting or len(self._tasks) >= self._most_in_flight():
             return None
-        if not self._tasks or self._weight + waiting[0].weight <= _BUDGET_FOR_LARGEST:
+        if not self._tasks or self._memory + _memory(waiting[0]) <= _BUDGET_FOR_LARGEST:
             return waiting.popleft()
-        return waiting.pop() if self._weight + waiting[-1].weight <= _BUDGET else None
+        return waiting.pop() if self._memory + _memory(waiting[-1]) <= _BUDGET else None
 
-    def _work(self, job: Job) -> Outcome:
+    def _run(self, job: Job) -> Outcome:
         self._positions[job] = 0
         try:
-            return job.run(self._options, partial(self._advance, job))
-        except OpError as error:
-            return _without_frames(error)
+            return _outcome(self._work, job, partial(self._advance, job))
         finally:
             self._finished.put(job)
 
     def _advance(self, job: Job, position: int) -> None:
-        if self._closed:
-            raise CancelledError("the copy was interrupted")
+        if self._aborted:
+            raise cancelled_error()
         self._positions[job] = min(position, job.stat.size)
+
+
+def _memory(job: Job) -> int:
+    return memory_needed(job.source, job.stat.size, job.target)
+
+
+def _outcome(work: Work, job: Job, advance: Advance) -> Outcome:
+    try:
+        return work(job, advance)
+    except OpError as error:
+        return _without_frames(error)
 
 
 def _without_frames(error: OpError) -> OpError:

@@ -17,8 +17,9 @@ from fsspec.mapping import FSMap
 from tffs._base import uri
 from tffs._base.uri import PathArg
 from tffs._files import bulk, directories
+from tffs._files import paths as paths_
 from tffs._files.streams.base import MODES, check_text_arguments
-from tffs._trees import moving, removal
+from tffs._trees import removal
 from tffs._trees.failures import Failures
 from tffs._trees.read_many import read_many
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotDirectoryError, NotFoundError, OpError
@@ -204,7 +205,7 @@ class Content(Searching):
     def _spare_working_directory(self, paths: Iterable[PathArg]) -> None:
         """As fsspec's own local filesystem does, for it is what an empty variable comes to."""
         for at in map(self._at, paths) if self._scheme == uri.LOCAL else ():
-            if moving.same_place(at, at.to(".")) and not removal.is_link(at):
+            if paths_.same_file(at, at.to(".")) and not paths_.is_link(at):
                 raise InvalidArgumentError("it is the working directory; leave it before you remove it", at.url)
 
     def _remove_all(self, path: str) -> bool:

@@ -10,8 +10,9 @@ from typing import Any, Literal
 from tffs._base import uri
 from tffs._base.uri import PathArg
 from tffs._files import directories
+from tffs._files.paths import is_link
 from tffs._mounts import Location
-from tffs._trees import removal, walking
+from tffs._trees import walking
 from tffs._trees.listings import Listing
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError
 from tffs.fsspec._base import Base, Info, describe, directory, is_directory
@@ -135,7 +136,7 @@ class Searching(Base):
             return with_bare_links(self.find(top, depth, withdirs=True, detail=True, follow_links=follow_links))
 
         def is_bare_link(path: str) -> bool:
-            return links == "none" and removal.is_link(self._at(path))
+            return links == "none" and is_link(self._at(path))
 
         def with_bare_links(found: dict[str, Info]) -> dict[str, Info | None]:
             return {name: None if is_directory(info) and is_bare_link(name) else info for name, info in found.items()}

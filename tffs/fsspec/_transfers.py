@@ -14,8 +14,8 @@ from fsspec.utils import isfilelike, other_paths
 from tffs._base import process
 from tffs._base.settings import MIB
 from tffs._base.uri import PathArg
+from tffs._files.paths import strictly_inside
 from tffs._files.writer import Writer
-from tffs._trees import moving
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotEmptyError, NotFoundError
 from tffs.fsspec._base import Info, is_directory
 from tffs.fsspec._content import FILES_AHEAD, Content, write_mode
@@ -213,7 +213,7 @@ class Transfers(Content):
 
 def _require_inside(fs: Transfers, root: str, path: str, url: str) -> None:
     try:
-        moving.strictly_inside(fs._at(root), path[len(root.rstrip("/")) + 1 :])
+        strictly_inside(fs._at(root), path[len(root.rstrip("/")) + 1 :])
     except InvalidArgumentError as error:
         error.filename = url
         raise

@@ -10,6 +10,7 @@ from typing import overload
 
 from tffs import _api
 from tffs._base import uri
+from tffs._files.directories import stat as stat_at
 from tffs._trees import moving
 from tffs.errors import (
     AlreadyExistsError,
@@ -40,14 +41,14 @@ class FileStatistics:
 
 def exists(path: Name) -> bool:
     """Whether there is a file or a directory. A refusal is False on local disk, and raises elsewhere."""
-    return _holds(_api.exists, resolved(path))
+    return _false_if_refused(_api.exists, resolved(path))
 
 
 def isdir(path: Name) -> bool:
     """Whether the path is a directory. A refusal is False on local disk, and raises elsewhere."""
     url = resolved(path)
     try:
-        return _holds(_api.isdir, url)
+        return _false_if_refused(_api.isdir, url)
     except UnimplementedError:
         try:
             _api.filesystem(uri.split(url)[0] or uri.LOCAL)
@@ -141,7 +142,7 @@ def copy(src: Name, dst: Name, overwrite: bool = False) -> None:
     source, target = resolved(src), resolved(dst)
     old, overwrite = _prepare(target, overwrite)
     if old is not None and old.is_dir:
-        raise _not_into(target)
+        raise _target_is_directory(target)
     try:
         _api.copy(source, target, overwrite=overwrite)
     except IsDirectoryError as error:
@@ -154,11 +155,11 @@ def rename(src: Name, dst: Name, overwrite: bool = False) -> None:
     """Move a file or a directory to the name `dst`. With `overwrite`, a directory may replace an empty one."""
     source, target = resolved(src), resolved(dst)
     old, overwrite = _prepare(target, overwrite)
-    if old is not None and source.rstrip("/") != target.rstrip("/") and (moved := _look(source)) is not None:
+    if old is not None and source.rstrip("/") != target.rstrip("/") and (moved := _current_stat(source)) is not None:
         onto_directory = old.is_dir and not old.is_link
         if moved.is_link or not moved.is_dir:
             if onto_directory:
-                raise _not_into(target)
+                raise _target_is_directory(target)
         elif not onto_directory:
             raise NotDirectoryError("a directory cannot replace a file or a link; remove that first", target)
     moving.rename(*_api.default._locate_pair(source, target), overwrite=overwrite, merge=False)
@@ -180,7 +181,7 @@ def get_registered_schemes() -> list[str]:
     return ["", *_api.schemes()]
 
 
-def _holds(test: Callable[[str], bool], url: str) -> bool:
+def _false_if_refused(test: Callable[[str], bool], url: str) -> bool:
     try:
         return test(url)
     except REFUSALS:
@@ -189,12 +190,11 @@ def _holds(test: Callable[[str], bool], url: str) -> bool:
         raise
 
 
-def _look(url: str) -> Stat | None:
+def _current_stat(url: str) -> Stat | None:
     """What is there now, and not what the cache remembers."""
-    if not is_local(url):
-        _api.flush_caches(url)
     try:
-        return _api.stat(url)
+        at = _api.default._locate(url)
+        return stat_at(at, fresh=at.store.remote)  # on local disk, `fresh` would also find a link that leads nowhere
     except (NotFoundError, NotDirectoryError):
         return None
 
@@ -202,12 +202,12 @@ def _look(url: str) -> Stat | None:
 def _prepare(target: str, overwrite: bool) -> tuple[Stat | None, bool]:
     """What a copy or a rename would replace, and the `overwrite` to pass on.
 
-    Where the store cannot refuse an existing name at the commit, this look is the only check, as it is in TensorFlow.
+    Where the store cannot refuse an existing name at the commit, this stat is the only check, as it is in TensorFlow.
     That goes for local disk too: the refusal there needs hard links, which a mounted bucket lacks.
     """
     enforced = not is_local(target) and _api.default._locate(target).store.supports_if_absent
     try:
-        old = _look(target)
+        old = _current_stat(target)
     except PermissionDeniedError:  # an account may be allowed to create and not to look
         if not (overwrite or enforced):
             raise
@@ -217,7 +217,7 @@ def _prepare(target: str, overwrite: bool) -> tuple[Stat | None, bool]:
     return old, overwrite or not enforced
 
 
-def _not_into(target: str) -> IsDirectoryError:
+def _target_is_directory(target: str) -> IsDirectoryError:
     return IsDirectoryError("it is a directory; add the file's own name", target)
 
 

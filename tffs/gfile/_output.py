@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
 import threading
 from typing import IO
 
 from tffs import _api
+from tffs._files.copy import stream_to_stream
 from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import UnimplementedError
 
@@ -29,7 +29,7 @@ class Output:
             rewrite = _api.open(self._url, "wb")
             try:
                 with _api.open(self._url, "rb", if_version=self._published[0]) as old:
-                    shutil.copyfileobj(old, rewrite)
+                    stream_to_stream(old, rewrite)
             except BaseException:
                 rewrite.abort()
                 raise

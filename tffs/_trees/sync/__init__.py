@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tffs._mounts import Location
 from tffs._trees import removal, scheduler
 from tffs._trees.failures import Failures
+from tffs._trees.job import Job
 from tffs._trees.sync import batches
-from tffs._trees.sync.copier import Options
+from tffs._trees.sync.copier import Copier
 from tffs._trees.sync.exclusion import Exclusion
 from tffs._trees.sync.plan import Plan
-from tffs._trees.tally import SyncProgress, Tally
+from tffs._trees.tally import Progress, SyncProgress, Tally
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-__all__ = ["SyncProgress", "SyncResult", "copytree", "sync"]
+__all__ = ["SyncProgress", "SyncResult", "copy_many", "copytree", "sync"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -43,12 +44,15 @@ class SyncResult:
         )
 
 
-def copytree(
-    source: Location, target: Location, *, overwrite: bool, progress: Callable[[SyncProgress], object] | None = None
-) -> None:
-    failures, options = Failures(), Options(overwrite=overwrite)
+def copy_many(files: Sequence[Job], url: str, progress: Progress | None = None) -> None:
+    """Copy files in parallel. An error for several of them bears `url`."""
+    scheduler.run_named(files, Copier(), "copied", url, progress=progress)
+
+
+def copytree(source: Location, target: Location, *, overwrite: bool, progress: Progress | None = None) -> None:
+    failures, copier = Failures(), Copier(overwrite=overwrite)
     plan = Plan(source, target, Exclusion(()), failures, compare=False, delete=False, dry_run=False)
-    scheduler.run(plan.jobs, options, Tally(plan.jobs, failures, progress))
+    scheduler.run(plan.jobs, copier, Tally(plan.jobs, failures, progress))
     failures.check("copied", source.url)
 
 
@@ -60,15 +64,15 @@ def sync(
     dry_run: bool,
     exclude: Iterable[str],
     executor: Executor | None,
-    progress: Callable[[SyncProgress], object] | None,
+    progress: Progress | None,
 ) -> SyncResult:
-    failures, options = Failures(), Options(dry_run=dry_run)
+    failures, copier = Failures(), Copier(dry_run=dry_run)
     plan = Plan(source, target, Exclusion(exclude), failures, compare=True, delete=delete, dry_run=dry_run)
     tally = Tally(plan.jobs, failures, progress)
     if executor is None:
-        scheduler.run(plan.jobs, options, tally)
+        scheduler.run(plan.jobs, copier, tally)
     else:
-        batches.run(plan.jobs, options, tally, executor)
+        batches.run(plan.jobs, copier, tally, executor)
     failures.check("copied, so nothing was deleted" if delete else "copied", source.url)
     files, directories = plan.surplus() if delete else ([], [])
     if not dry_run:

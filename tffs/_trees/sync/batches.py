@@ -1,4 +1,4 @@
-"""Running jobs on somebody's executor, in batches."""
+"""Running jobs on the caller's executor, in batches."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from tffs._base.settings import MIB
 from tffs._mounts import Location
 from tffs._trees import scheduler
 from tffs._trees.failures import Failures
-from tffs._trees.sync.copier import Job, Options
+from tffs._trees.job import Job
+from tffs._trees.sync.copier import Copier
 from tffs._trees.tally import INTERVAL, Outcome, Tally
 from tffs.errors import AbortedError, FailedPreconditionError, OpError
 
@@ -26,20 +27,20 @@ _FEWEST_FILES, _MOST_FILES = 16, 1000
 _MOST_BYTES = 256 * MIB
 
 
-def run(jobs: Sequence[Job], options: Options, tally: Tally, executor: Executor) -> None:
+def run(jobs: Sequence[Job], copier: Copier, tally: Tally, executor: Executor) -> None:
     """As `scheduler.run`. Running a lost batch again is the executor's business, and does no harm."""
     pending: dict[Future[list[Outcome]], list[Job]] = {}
     finished: queue.SimpleQueue[Future[list[Outcome]]] = queue.SimpleQueue()
     try:
         for batch in _split(jobs):
             try:
-                future = executor.submit(_run_batch, _Batch(batch, options))
+                future = executor.submit(_run_batch, _Batch(batch, copier))
             except Exception as error:
-                _record(batch, _lost(batch, error), options, tally)
+                _record(batch, _lost(batch, error), copier, tally)
             else:
                 pending[future] = batch
                 future.add_done_callback(finished.put)
-        for _ in tally.failures.until_hopeless(iter(lambda: len(pending), 0)):
+        for _ in tally.failures.until_fatal(iter(lambda: len(pending), 0)):
             with suppress(queue.Empty):
                 future = finished.get(timeout=INTERVAL)
                 batch = pending.pop(future)
@@ -47,7 +48,7 @@ def run(jobs: Sequence[Job], options: Options, tally: Tally, executor: Executor)
                     outcomes = future.result()
                 except Exception as error:
                     outcomes = _lost(batch, error)
-                _record(batch, outcomes, options, tally)
+                _record(batch, outcomes, copier, tally)
             tally.report()
     finally:
         for future in pending:
@@ -60,15 +61,15 @@ def run(jobs: Sequence[Job], options: Options, tally: Tally, executor: Executor)
 class _Batch:
     """One opaque argument, since Dask looks through lists and dataclasses for its own objects."""
 
-    def __init__(self, jobs: list[Job], options: Options) -> None:
+    def __init__(self, jobs: list[Job], copier: Copier) -> None:
         self.jobs = [_portable(job) for job in jobs]
-        self.options = options
+        self.copier = copier
         self.nonce = os.urandom(16)  # Dask would answer a task that equals an earlier one with that one's result
 
 
 def _run_batch(batch: _Batch) -> list[Outcome]:
-    tally = Tally(batch.jobs, Failures(), None)
-    scheduler.run(batch.jobs, batch.options, tally)
+    tally = Tally(batch.jobs, Failures())
+    scheduler.run(batch.jobs, batch.copier, tally)
     untried = AbortedError("its batch stopped at an earlier failure")
     return [tally.outcomes.get(job, untried) for job in batch.jobs]
 
@@ -106,10 +107,10 @@ def _lost(batch: list[Job], cause: Exception) -> list[Outcome]:
     return [error] * len(batch)
 
 
-def _record(batch: list[Job], outcomes: list[Outcome], options: Options, tally: Tally) -> None:
+def _record(batch: list[Job], outcomes: list[Outcome], copier: Copier, tally: Tally) -> None:
     for job, outcome in zip(batch, outcomes, strict=True):
         try:
-            if outcome is True and not options.dry_run and not job.target.store.remote:
+            if outcome is True and not copier.dry_run and not job.target.store.remote:
                 _require_arrival(job)
         except OpError as error:
             outcome = error

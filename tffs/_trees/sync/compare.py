@@ -1,4 +1,4 @@
-"""Whether a file at the target already is what a copy would make it."""
+"""Whether a target already holds what a copy would put there."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from tffs._base.setup import setup_lock
+from tffs._files.copy import Advance
 from tffs._files.reader import Reader, is_gzipped
 from tffs._mounts import Location
-from tffs._trees.moving import Advance
 from tffs.plugin import Stat
 
 _SECOND = 10**9
@@ -82,7 +82,7 @@ def _crc(extend: Callable[[memoryview, int], int], pieces: Iterator[memoryview])
 
 
 def _digest(pieces: Iterator[memoryview]) -> bytes:
-    """For two sides that both have to be read, which then needs nothing of Google's."""
+    """For two sides that both have to be read. Unlike CRC32C, it needs no import of Google's library."""
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(piece)

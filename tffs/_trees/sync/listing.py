@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
 
 from tffs._mounts import Location
-from tffs._trees import removal, walking
+from tffs._trees import walking
 from tffs._trees.failures import Failures
 from tffs._trees.sync.exclusion import Exclusion
 from tffs.plugin import Stat
@@ -20,14 +19,14 @@ class Side:
     Attributes:
         files: with them, each link to a directory that was not followed.
         directories: the real ones, or the markers.
-        links: those that were followed, or that lead to no directory.
-        sheltering: the directories that hold something excluded.
+        links: the symbolic links, if they are to be followed.
+        with_excluded: the directories that hold something excluded.
     """
 
     files: dict[str, Stat] = field(default_factory=dict)
     directories: dict[str, Stat] = field(default_factory=dict)
     links: list[Stat] = field(default_factory=list)
-    sheltering: set[str] = field(default_factory=set)
+    with_excluded: set[str] = field(default_factory=set)
 
 
 def list_side(
@@ -40,11 +39,11 @@ def list_side(
 ) -> Side:
     """Of real directories, only those that `enter` accepts and that are not excluded are read at all."""
     side, start = Side(), len(at.prefix)
-    onerror = partial(removal.note_below_top, at, failures)
+    onerror = failures.collector(at)
 
     def kept(relative: str) -> bool:
         if excluded := exclusion.covers(relative):
-            add_parents(side.sheltering, [relative])
+            add_parents(side.with_excluded, [relative])
         return not excluded
 
     def worth_listing(prefix: str) -> bool:

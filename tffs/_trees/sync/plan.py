@@ -5,11 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 
 from tffs._files import directories
+from tffs._files.paths import existing_target, inside, is_within, make_directory
 from tffs._mounts import Location
+from tffs._trees import overlap
 from tffs._trees.failures import Failures
-from tffs._trees.moving import inside, make_directory, place, same_world
+from tffs._trees.job import Job
 from tffs._trees.sync import compare as comparison
-from tffs._trees.sync.copier import Job, find_unlinked
 from tffs._trees.sync.exclusion import Exclusion
 from tffs._trees.sync.listing import Side, add_parents, list_side, parent
 from tffs.errors import (
@@ -23,7 +24,7 @@ from tffs.errors import (
 )
 from tffs.plugin import Stat
 
-_LEFTOVER = ".tffs-part-"
+_LEFTOVER = ".tffs-part-"  # how the temporary files of an unfinished write are named
 _MARKERS_AHEAD = 32
 
 
@@ -50,10 +51,14 @@ class Plan:
         self.unchanged = 0
         self._source, self._target, self._failures, self._dry_run = source, target, failures, dry_run
         target.store.require_writable(target.path)
-        self._refuse_overlap(delete)
+        overlap.refuse_into_itself(source, target, "copied")
+        if delete and is_within(source, target):
+            raise InvalidArgumentError(
+                f"it lies inside {target.url!r}, so it would be deleted itself; leave out delete", source.url
+            )
         self._wanted = self._list_source(exclusion)
-        self._refuse_landing_in_source()
-        self._drop_unfit(delete)
+        overlap.refuse_into_itself(source, target, "copied", [*self._wanted.files, *self._wanted.directories])
+        self._drop_uncopyable(delete)
         self._needed = add_parents({""}, [*self._wanted.files, *self._wanted.directories]) | {*self._wanted.directories}
         self._present = Side()
         if self._target_exists() and compare:
@@ -63,38 +68,16 @@ class Plan:
 
     def surplus(self) -> tuple[list[Stat], list[Stat]]:
         """The target's files and directories that the source lacks."""
-        present, kept = self._present, self._needed | self._present.sheltering
+        present, kept = self._present, self._needed | self._present.with_excluded
         files = [stat for name, stat in present.files.items() if name not in self._wanted.files]
         if not self._target.store.remote:
             files = [stat for stat in files if stat.is_link or self._is_as_listed(stat)]
         return files, [stat for name, stat in present.directories.items() if name not in kept]
 
     def _is_as_listed(self, stat: Stat) -> bool:
-        """On a disk that ignores case, a copy may have just landed on this file under another spelling."""
+        """On a disk that ignores case, a copy may have just replaced this file under another spelling."""
         now = self._target.store.find(stat.path)
         return now is not None and now.version == stat.version
-
-    def _refuse_overlap(self, delete: bool) -> None:
-        source, target = self._source, self._target
-        if same_world(source, target):
-            if place(target).startswith(place(source)):
-                raise InvalidArgumentError(
-                    f"a directory cannot be copied onto or into itself, as {target.url!r} is; choose another place",
-                    source.url,
-                )
-            if delete and place(source).startswith(place(target)):
-                raise InvalidArgumentError(
-                    f"it lies inside {target.url!r}, so it would be deleted itself; leave out delete", source.url
-                )
-
-    def _refuse_landing_in_source(self) -> None:
-        source, target, wanted = self._source, self._target, self._wanted
-        if same_world(source, target):
-            top, destination = place(source), place(target)
-            if any(f"{destination}{name}".startswith(top) for name in (*wanted.files, *wanted.directories)):
-                raise InvalidArgumentError(
-                    f"part of it would land in itself; copy it to {target.url!r} in two steps", source.url
-                )
 
     def _list_source(self, exclusion: Exclusion) -> Side:
         try:
@@ -105,7 +88,7 @@ class Plan:
                 self._source.url,
             ) from None
 
-    def _drop_unfit(self, delete: bool) -> None:
+    def _drop_uncopyable(self, delete: bool) -> None:
         """Take out of the source's listing what must not or cannot be copied."""
         source, target, wanted = self._source, self._target, self._wanted
         for name in [name for name in wanted.files if name.rpartition("/")[2].startswith(_LEFTOVER)]:
@@ -114,7 +97,7 @@ class Plan:
             try:
                 if source.store.find(link.path) is None:
                     raise FailedPreconditionError("it is a symbolic link that leads nowhere; remove or exclude it")
-                if delete and same_world(source, target) and place(source.to(link.path)).startswith(place(target)):
+                if delete and is_within(source.to(link.path), target):
                     raise FailedPreconditionError("it is a symbolic link into the destination; remove or exclude it")
             except OpError as error:
                 self._fail(link.path[len(source.prefix) :], error)
@@ -153,7 +136,7 @@ class Plan:
         implied = add_parents(set(), [*wanted.files, *wanted.directories])
         names = wanted.directories.keys() if self._source.store.is_object_store else wanted.directories.keys() - implied
         missing = [] if self._dry_run else sorted(names - self._present.directories.keys())
-        for _ in self._target.store.map(self._make_marker, self._failures.until_hopeless(missing), _MARKERS_AHEAD):
+        for _ in self._target.store.map(self._make_marker, self._failures.until_fatal(missing), _MARKERS_AHEAD):
             pass
         return {}
 
@@ -164,7 +147,7 @@ class Plan:
             self._fail(name, error)
 
     def _make_directories(self) -> dict[str, OpError]:
-        """Parents first, so that no link is passed unseen. Return why each one that cannot be had cannot."""
+        """Parents first, so that no link is passed unseen. Return the error of each one that could not be made."""
         blocked: dict[str, OpError] = {}
         if not self._dry_run:
             make_directory(self._target)
@@ -173,7 +156,7 @@ class Plan:
             try:
                 if parent(name) in blocked:
                     raise blocked[parent(name)].with_traceback(None)
-                found = find_unlinked(at)
+                found = existing_target(at)
                 if found is not None and not found.is_dir:
                     raise NotDirectoryError(f"the file {at.url!r} is where its directory would go; remove that first")
                 if found is None and not self._dry_run:

@@ -1,0 +1,141 @@
+"""Copying one file's bytes: within a store, between two, and from or to a stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import IO, Protocol
+
+from tffs._base.settings import MIB
+from tffs._files import attributes, directories, paths
+from tffs._files.reader import Reader
+from tffs._files.restart import restarting
+from tffs._files.streams.reading import decoded, open_reader
+from tffs._files.writer import Writer, refuse_existing
+from tffs._mounts import Location
+from tffs.errors import FileChangedError, NotFoundError, UnimplementedError
+from tffs.plugin import CreateOptions, Stat
+
+# Told how many bytes have been copied so far, unless the store does the copying. It may raise to abort the copy.
+Advance = Callable[[int], object]
+
+_READ_MEMORY = 8 * MIB  # the piece being written and the one being read; read-ahead has the cache's own budget
+_SERVER_SIDE_MEMORY = 2 * MIB
+_CHUNKS_HELD = 3  # one in flight, one filling, and the slack of a growing buffer
+_COMPOSITE_CHUNKS_HELD = 10
+
+
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+
+
+def unwatched(position: int) -> None:
+    """The `Advance` of a copy whose progress nobody wants."""
+
+
+def copy(source: Location, target: Location, *, overwrite: bool, advance: Advance = unwatched) -> None:
+    """Copy the current version of a file, and start again if it is replaced meanwhile."""
+    directories.check_target(target)
+
+    def attempt() -> None:
+        stat = directories.file_stat(source, fresh=True)
+        if not overwrite:
+            refuse_existing(target)
+        if not paths.same_file(source, target):
+            copy_version(source, stat, target, CreateOptions(if_absent=not overwrite), advance)
+
+    restarting(attempt)
+
+
+def copy_version(source: Location, stat: Stat, target: Location, options: CreateOptions, advance: Advance) -> Stat:
+    """Copy the version that `stat` describes, or raise FileChangedError. The target appears whole or not at all."""
+    store, options = target.store, attributes.for_copy(stat, target, options)
+    if _is_server_side(source, target):
+        directories.check_target(target)
+        prepared = store.prepare(target.path, options)
+        try:
+            return store.copy(stat, target.path, prepared)
+        except NotFoundError:
+            _require_unchanged(source, stat)
+            raise
+        except UnimplementedError:
+            pass
+    if _may_be_special(source, stat):
+        _require_empty(source, stat)
+    with closing(Reader(source, stat)) as reader:
+        if reader.gzipped and not store.supports_metadata:  # the target could not say that it is encoded
+            with decoded(reader) as content:
+                return _write_file(_pieces(content), target, options, advance)
+        return _write_file(reader.views(0, stat.size), target, options, advance)
+
+
+def open_source(at: Location) -> IO[bytes]:
+    """Open a file to copy from. Unlike the built-in's own file, it raises if a local file changes while it is read."""
+    stat = directories.file_stat(at)
+    native = at.store.open_native(at.path, "rb") if _may_be_special(at, stat) else None
+    return native or open_reader(at, None, raw=False)
+
+
+def stream_to_file(source: IO[bytes], target: Location, options: CreateOptions, advance: Advance) -> Stat:
+    """Copy the rest of a stream. The target appears whole or not at all."""
+    return _write_file(_pieces(source), target, options, advance)
+
+
+def stream_to_stream(source: IO[bytes], target: Writable, advance: Advance = unwatched) -> None:
+    _write_all(_pieces(source), lambda piece: target.write(bytes(piece)), advance)
+
+
+def memory_needed(source: Location, size: int, target: Location) -> int:
+    """About the most that a copy of `size` bytes holds at once."""
+    if not target.store.remote:
+        return min(size, _READ_MEMORY)
+    if _is_server_side(source, target):
+        return min(size, _SERVER_SIDE_MEMORY)
+    settings = target.store.settings
+    chunks = _COMPOSITE_CHUNKS_HELD if settings.composite_uploads else _CHUNKS_HELD
+    return min(_CHUNKS_HELD * size, max(chunks * settings.chunk_size, _READ_MEMORY))
+
+
+def _is_server_side(source: Location, target: Location) -> bool:
+    return source.store is target.store and "copy" in target.store.capabilities
+
+
+def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
+    while piece := stream.read(MIB):
+        yield piece
+
+
+def _write_file(
+    pieces: Iterable[bytes | memoryview], target: Location, options: CreateOptions, advance: Advance
+) -> Stat:
+    with Writer(target, options) as writer:
+        _write_all(pieces, lambda piece: writer.write(memoryview(piece)), advance)
+    assert writer.stat is not None
+    return writer.stat
+
+
+def _write_all(
+    pieces: Iterable[bytes | memoryview], write: Callable[[bytes | memoryview], object], advance: Advance
+) -> None:
+    position = 0
+    for piece in pieces:
+        write(piece)
+        position += len(piece)
+        advance(position)
+
+
+def _may_be_special(at: Location, stat: Stat) -> bool:
+    """A pipe, a device and a file under /proc all claim to be empty."""
+    return not stat.size and not at.store.remote
+
+
+def _require_empty(source: Location, stat: Stat) -> None:
+    """The driver refuses a special file only when it is read."""
+    if source.store.read_head(source.path, 0, 1).stat.version != stat.version:
+        raise FileChangedError("it changed while it was being copied", source.url)
+
+
+def _require_unchanged(source: Location, stat: Stat) -> None:
+    now = source.store.find(source.path)
+    if now is None or now.version != stat.version:
+        raise FileChangedError("it was replaced or deleted while it was being copied", source.url) from None

@@ -43,7 +43,7 @@ def test_a_partly_failed_copy_names_each_path_that_failed(adapter, server):
     assert server.names() == ["d/1", "d/2", "d/3", "m/2"]
 
 
-@through("copytree", broken=on_both_fsspecs("fsspec's copy raises while its other files are still under way"))
+@through("copytree")
 def test_nothing_is_written_after_a_call_has_raised(adapter, server, request):
     server.put_many(["d/1", "d/2"])
     slow = server.faults.add(Gate(), kind="rewrite", name="d/2")

@@ -7,10 +7,6 @@ import sys
 
 from tests.support.faults import Call
 
-# An interrupt in these leaves a transfer attached after its connection is closed, and the watchdog thread then crashes
-# the process. Delete this along with the fault.
-KNOWN_CRASH_AFTER_AN_INTERRUPT_IN = {"Watchdog.discard", "Transfer.detach"}
-
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -22,8 +18,6 @@ def is_left_out(frame):
     """Imports, and finalizers, where Python discards an exception."""
     while frame is not None and not frame.f_globals.get("__name__", "").startswith("tests."):
         if frame.f_code.co_name in ("<module>", "__del__") or frame.f_globals.get("__name__") == "weakref":
-            return True
-        if frame.f_code.co_qualname in KNOWN_CRASH_AFTER_AN_INTERRUPT_IN:
             return True
         frame = frame.f_back
     return False

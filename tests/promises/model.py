@@ -15,7 +15,6 @@ from tffs import errors
 
 # Each of these leaves out a step that tffs is known to fail. Delete it along with the fault.
 KNOWN_FSSPEC_COPY_GOES_ON_AFTER_ITS_ERROR = True
-KNOWN_CLOSE_AFTER_AN_INTERRUPTED_WRITE_PUBLISHES_WRONG_BYTES = True
 
 DIRECTORIES = ["a", "ab", "c d"]
 NAMES = [f"{directory}/{name}" for directory in DIRECTORIES for name in ("x", "y #%41+")]
@@ -300,8 +299,6 @@ class User:
 
     def interrupt_a_writer(self):
         """Then `close` raises and publishes nothing, or publishes the first write once and a start of the second."""
-        if KNOWN_CLOSE_AFTER_AN_INTERRUPTED_WRITE_PUBLISHES_WRONG_BYTES:
-            return
         adapter = self.choose_adapter("open")
         first, second = self.random.randbytes(1000), self.random.randbytes(600_000)
         self.note("interrupt a writer", adapter)

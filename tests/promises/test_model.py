@@ -19,9 +19,6 @@ from tests.promises.adapters import ADAPTERS, Command, having
 from tests.promises.model import PASSING, User
 from tffs import errors
 
-# It leaves out a step that tffs is known to fail. Delete it along with the fault.
-KNOWN_THREADS_GARBLE_A_SHARED_TEXT_WRITER = True
-
 SEEDS = range(int(os.environ.get("MODEL_SEEDS", 2)))
 
 # An interrupt can make a writer's owner drop it, and can land in a finalizer, where Python discards it.
@@ -128,7 +125,7 @@ def test_threads_that_share_a_writer_get_each_line_stored_once(server, seed, req
     lines = [[f"{thread} {number:0100}\n" for number in range(1500)] for thread in range(8)]
     # A GFile is documented to serve one thread at a time, and an aio file serves one event loop.
     for adapter in (each for each in for_threads("open") if each.name not in ("gfile", "aio")):
-        for mode in ["wb"] if KNOWN_THREADS_GARBLE_A_SHARED_TEXT_WRITER else ["wb", "w"]:
+        for mode in ["wb"] if adapter.name == "fsspec" else ["wb", "w"]:
             with adapter.open(server.url("f"), mode) as file:
                 spelled = [[line.encode() if "b" in mode else line for line in own] for own in lines]
                 together(lambda thread, own=spelled: [file.write(line) for line in own[thread]], len(lines))

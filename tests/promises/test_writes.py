@@ -215,9 +215,10 @@ def test_a_source_that_changes_during_a_copy_is_not_mixed(adapter, server, tmp_p
 
 
 @through("append")
-def test_an_append_to_a_gzip_encoded_object_is_refused(adapter, server):
+@pytest.mark.parametrize("encoding", ["gzip", "deflate", "br", "gzip, br"])
+def test_an_append_to_an_encoded_object_is_refused(adapter, server, encoding):
     stored = gzip.compress(b"old")
-    server.put("f", stored, contentEncoding="gzip")
-    with pytest.raises(errors.OpError, match="gzip"):
+    server.put("f", stored, contentEncoding=encoding)
+    with pytest.raises(errors.UnimplementedError, match=encoding):
         adapter.append(server.url("f"), b"new")
     assert contents(server) == {"f": stored}

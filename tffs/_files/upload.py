@@ -18,7 +18,7 @@ from tffs._base.log import log
 from tffs._base.pool import Task
 from tffs._base.process import Process
 from tffs._base.settings import CHUNK_STEP, StoreSettings
-from tffs._files.reader import Reader, is_gzipped
+from tffs._files.reader import Reader
 from tffs._mounts import Location
 from tffs._store import commit
 from tffs._store.store import DELETE_BATCH, OpenUpload, Store
@@ -306,9 +306,10 @@ def append_options(store: Store, path: str, options: CreateOptions, base: Stat |
         return store.prepare(path, replace(options, if_absent=True, if_version=None))
     if base.is_dir:
         raise IsDirectoryError("it is a directory, not a file", store.url(path))
-    if is_gzipped(base):
+    if (encoding := base.content_encoding or "").strip().lower() not in ("", "identity"):
         raise UnimplementedError(
-            "it has Content-Encoding: gzip, which plain bytes at its end would break. Write it anew", store.url(path)
+            f"it has Content-Encoding {encoding!r}, which plain bytes at its end would break. Write it anew",
+            store.url(path),
         )
     kept = CreateOptions(
         if_version=base.version,

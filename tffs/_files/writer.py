@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Self, TypeVar
 
+from tffs._base import memory
 from tffs._base.pool import spare
 from tffs._files import directories, upload
 from tffs._mounts import Location
@@ -46,7 +47,7 @@ class Writer:
         self._pinned = not append or options.if_version is not None
         self._seen = store.change_mark()
         self._failure: OpError | None = None
-        self._interrupted = AbortedError("the write was interrupted, and cannot go on. Open it anew", at.url)
+        self._in_step = self._committed = False
         directories.check_target(at)
         self._upload: upload.BufferedUpload | upload.Append | None
         if append:
@@ -73,9 +74,16 @@ class Writer:
 
     def commit(self) -> Stat:
         try:
-            return self._step(self._finish)
-        finally:
-            self.finished = True
+            return self._publish() if self._committed else self._step(self._finish)
+        except BaseException:
+            self.fail()
+            raise
+
+    def fail(self, *, wait: bool = True) -> None:
+        """Some bytes may be missing or doubled, so publish nothing more, and make each later call raise."""
+        if not self.finished:
+            self._failure = self._failure or self._interrupted()
+            self.abort(wait=wait)
 
     def abort(self, *, wait: bool = True) -> None:
         self.finished = True
@@ -115,14 +123,20 @@ class Writer:
         return self.stat
 
     def _finish(self) -> Stat:
-        stat, self.finished = self._publish(), True
+        stat = self._publish()
+        self.finished = self._committed = True
         return stat
 
     def _discard(self) -> None:
         with self._lock:
+            if self._in_step:  # a signal handler or a finalizer has broken into it, and it discards when it ends
+                return
             pending, self._upload = self._upload, None
         if pending is not None:
             pending.abort()
+
+    def _interrupted(self) -> AbortedError:
+        return AbortedError("the write was interrupted, and cannot go on. Open it anew", self.at.url)
 
     def _step(self, call: Callable[..., _T], *args: object) -> _T:
         """After any failure some bytes may be missing, so nothing more is ever committed."""
@@ -131,24 +145,31 @@ class Writer:
                 "it was opened for writing before a fork, and only that process can go on with it. Open it anew",
                 self.at.url,
             )
+        earlier, began = sys.exception(), False
         try:
             with self._lock:
-                if self._failure is not None:
+                if self._in_step:
+                    raise FailedPreconditionError(
+                        "a signal handler or a finalizer used it in the middle of another call; try later", self.at.url
+                    )
+                if self._failure is not None and not self._committed:
                     raise self._failure
                 if self.finished:
-                    raise ValueError("I/O operation on closed file")
-                self._failure = self._interrupted  # stays if the call ends in any way but these two
+                    raise ValueError(f"I/O operation on closed file {self.at.url!r}; open it again")
                 try:
+                    self._in_step = began = True
                     result = call(*args)
-                except OpError as error:
-                    error.filename = self.at.url  # and not a temporary part's
-                    self._failure = error
+                except BaseException as error:
+                    self._failure = error if isinstance(error, OpError) else self._interrupted()
+                    self._failure.filename = self.at.url  # and not a temporary part's
+                    memory.release_frames(error, earlier)
                     raise
-                self._failure = None
-                return result
-        except BaseException:
-            self.abort()
-            raise
+                finally:
+                    self._in_step = False
+        finally:
+            if began and (self.finished or self._failure is not None):
+                self.abort()
+        return result
 
 
 def create_options(

@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar, overload
 
 from tffs._base.cancellation import Scope, shielded
+from tffs._files.streams.sharing import SharedReader
 from tffs.aio import _jobs
 from tffs.errors import AbortedError, UnimplementedError
 
@@ -36,6 +37,8 @@ class File(Generic[AnyStr]):
         self.mode = mode
         self._file: IO[AnyStr] = file
         self._writing = "r" not in mode
+        if isinstance(file, SharedReader):
+            file._pairs = False
         self._lane = _jobs.Lane(_jobs.on_pool)
         self._scope = Scope()
         self._calls = 0

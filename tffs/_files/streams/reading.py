@@ -5,15 +5,18 @@ from __future__ import annotations
 import gzip
 import io
 import operator
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from tffs._base import memory
 from tffs._base.settings import BUFFER
 from tffs._files.reader import Reader, decoding
 from tffs._files.restart import restarting
 from tffs._files.streams.base import Raw
+from tffs._files.streams.sharing import SharedReader
 from tffs._mounts import Location
-from tffs.errors import AbortedError, FileChangedError, InvalidArgumentError, OpError
+from tffs.errors import AbortedError, FailedPreconditionError, FileChangedError, InvalidArgumentError, OpError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -50,6 +53,10 @@ class _RawReader(Raw):
     def version(self) -> str | None:
         self._settled = True
         return self._reader.stat.version
+
+    def size(self) -> int:
+        self._settled = True
+        return self._reader.stat.size
 
     def readable(self) -> bool:
         self._check_open()
@@ -88,7 +95,8 @@ class _RawReader(Raw):
     def close(self) -> None:
         if not self.closed:
             super().close()
-            self._reader.close()
+            if hasattr(self, "_reader"):  # Ctrl-C may have cut the constructor short
+                self._reader.close()
 
     def _fill(self, target: memoryview) -> int:
         count = 0
@@ -101,12 +109,14 @@ class _RawReader(Raw):
         self._check_open()
         if self._failure is not None:
             raise self._failure
+        earlier = sys.exception()
         try:
             result = read() if self._settled else restarting(lambda: self._on_any_version(read))
         except BaseException as error:
             # The buffer above has dropped what it had gathered for this call: reading on would skip those bytes.
             interrupted = AbortedError("a read was interrupted; seek, or open it again", self.name)
             self._failure = error if isinstance(error, OpError) else interrupted
+            memory.release_frames(error, earlier)
             raise
         self._settled = True
         return result
@@ -134,6 +144,10 @@ class _Gunzip(Raw):
     def version(self) -> str | None:
         return self._stored.version
 
+    def size(self) -> int:
+        """It takes decoding the whole file."""
+        return self._decode(lambda: self._decoded.seek(0, io.SEEK_END))
+
     def readable(self) -> bool:
         return self._stored.readable()
 
@@ -146,7 +160,7 @@ class _Gunzip(Raw):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
-            offset += self._decode(lambda: self._decoded.seek(0, io.SEEK_END))
+            offset += self.size()
         elif whence == io.SEEK_CUR:
             offset += self._position
         if offset < 0:
@@ -167,7 +181,8 @@ class _Gunzip(Raw):
 
     def close(self) -> None:
         super().close()
-        self._stored.close()
+        if hasattr(self, "_stored"):  # Ctrl-C may have cut the constructor short
+            self._stored.close()
 
     def _decode(self, call: Callable[[], int]) -> int:
         self._check_open()
@@ -184,20 +199,45 @@ class _Gunzip(Raw):
         return result
 
 
-class BinaryReader(io.BufferedReader):
+class BinaryReader(SharedReader):
     @property
     def version(self) -> str | None:
         """The version that every byte of this file comes from."""
         version: str | None = self.raw.version  # type: ignore[attr-defined]
         return version
 
+    def _size(self) -> int:
+        """The length of the content. The position stays as it is."""
+        with self._turn:
+            size: int = self.raw.size()  # type: ignore[attr-defined]
+            return size
+
+
+class _UnderText(BinaryReader):
+    """TextIOWrapper loses text when a second thread enters it. A lock on each line would halve its speed."""
+
+    _pairs = False
+    _refilling = False
+
+    def read1(self, size: int = -1, /) -> bytes:
+        if self._refilling:
+            raise FailedPreconditionError(
+                "a text file serves one thread at a time. Guard it with a lock, or open it in mode 'rb'", self.name
+            )
+        try:
+            self._refilling = True
+            return io.BufferedReader.read1(self, size)
+        finally:
+            self._refilling = False
+
 
 class TextReader(io.TextIOWrapper):
     def __init__(
         self, binary: BinaryReader, mode: str, encoding: str | None, errors: str | None, newline: str | None
     ) -> None:
-        super().__init__(binary, encoding, errors, newline)
-        self._binary = binary
+        self._binary = _UnderText(binary.detach(), BUFFER)
+        super().__init__(self._binary, encoding, errors, newline)
+        self._CHUNK_SIZE = BUFFER // 2
         self.mode = mode  # type: ignore[misc]
 
     @property

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import threading
 import warnings
+from contextlib import nullcontext, suppress
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from tffs._base.settings import BUFFER
 from tffs._files.streams.base import MODES, Raw
@@ -27,12 +29,14 @@ def open_writer(
         except BaseException:
             writer.abort()
             raise
-    sink = _RawWriter(writer, mode.strip("bt") + "b")
-    return BinaryWriter(sink) if MODES[mode] else TextWriter(sink, mode, encoding, errors, newline)
+    binary = BinaryWriter(_RawWriter(writer, mode.strip("bt") + "b"))
+    return binary if MODES[mode] else TextWriter(binary, mode, encoding, errors, newline)
 
 
 class _RawWriter(Raw):
     """The `io` stack closes this on a drop, on an exception and after a failed flush, so its `close` only aborts."""
+
+    closed = False  # the buffer above takes no bytes while this is set
 
     def __init__(self, writer: Writer, mode: str) -> None:
         self.writer = writer
@@ -48,41 +52,53 @@ class _RawWriter(Raw):
         return self.admits_position
 
     def tell(self) -> int:
-        self._check_open()
         return self.writer.position
 
     def write(self, data: ReadableBuffer) -> int:
-        self._check_open()
-        with memoryview(data).cast("B") as view:
-            self.writer.write(view)
-            return len(view)
-
-    def commit(self) -> None:
-        super().close()  # first, so that the buffer above takes no more bytes from other threads
-        self.writer.commit()
+        before = self.writer.position
+        try:
+            with memoryview(data).cast("B") as view:
+                self.writer.write(view)
+                return len(view)
+        except BaseException:
+            if self.writer.position != before:  # the buffer above would send these bytes again
+                self.writer.fail()
+            raise
 
     def close(self) -> None:
-        super().close()
-        if not self.writer.finished:
-            self.writer.abort(wait=False)
-            if not self.writer.inherited:
+        self.closed = True
+        writer: Writer | None = getattr(self, "writer", None)  # Ctrl-C may have cut the constructor short
+        if writer is not None and not writer.finished:
+            writer.fail(wait=False)
+            if not writer.inherited:
                 warnings.warn(
-                    f"{self.name!r} was not written: its file was dropped unclosed. Call close(), or use `with`",
+                    f"{writer.at.url!r} was not written: its file was dropped unclosed. Call close(), or use `with`",
                     RuntimeWarning,
                     stacklevel=3,
                 )
 
 
-class _Committing(io.IOBase):
-    """The outermost object of a writer, and the only one that commits."""
+class BinaryWriter(io.BufferedWriter):
+    """The only layer that commits."""
 
-    _sink: _RawWriter
+    def __init__(self, sink: _RawWriter) -> None:
+        self._sink = sink
+        self._closing = threading.RLock()
+        self._ended = False  # the caller knows the outcome: it has aborted, or `close` has returned or given its error
+        super().__init__(sink, 2 * BUFFER)
 
     @property
     def version(self) -> str | None:
         """The version that `sync` or `close` last published."""
         stat = self._sink.writer.stat
         return None if stat is None else stat.version
+
+    def tell(self) -> int:
+        self._sink._check_open()
+        return super().tell()
+
+    def detach(self) -> NoReturn:
+        raise io.UnsupportedOperation("what lies below this file could not publish it; use the file itself")
 
     def sync(self) -> None:
         """Publish what has been written so far. Later writes are appended to it."""
@@ -91,46 +107,89 @@ class _Committing(io.IOBase):
 
     def abort(self) -> None:
         """Close the file, and discard what has not been published."""
-        try:
-            self._sink.writer.abort()
-        finally:
-            self._sink.close()
+        self._ended = self._sink.closed = True
+        self._sink.writer.abort()
 
     def close(self) -> None:
         """Publish everything."""
-        if not self._sink.closed:
+        writer = self._sink.writer
+        with nullcontext() if writer.inherited else self._closing:
+            if self._ended:
+                return
             try:
-                self.flush()
-                self._sink.commit()
-            finally:
+                if not writer.finished:
+                    self._drain()
+                writer.commit()
+                self._ended = True
+            except Exception:
                 self.abort()
+                raise
+            except BaseException:
+                self._sink.closed = True
+                writer.fail()
+                raise
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        if kind is None:
-            self.close()
-        else:
-            self.abort()
+        self.close() if kind is None else self.abort()
 
     def __del__(self) -> None:
-        self._sink.close()
+        if hasattr(self, "_sink"):  # Ctrl-C may have cut the constructor short
+            self._sink.close()
+
+    def _drain(self) -> None:
+        """Empty the buffer and shut it, though other threads may be writing to it."""
+        sink = self._sink
+        while not sink.closed:
+            self.flush()
+            sink.closed = True
+            with suppress(ValueError):
+                super().write(b"")  # waits for a write that is under way
+            sink.closed = super().tell() == sink.writer.position
 
 
-class BinaryWriter(_Committing, io.BufferedWriter):
-    def __init__(self, sink: _RawWriter) -> None:
-        self._sink = sink
-        io.BufferedWriter.__init__(self, sink, 2 * BUFFER)
+class TextWriter(io.TextIOWrapper):
+    """It holds no text back: threads would garble that, and an interrupt or `buffer.close()` would lose it."""
 
-
-class TextWriter(_Committing, io.TextIOWrapper):
     def __init__(
-        self, sink: _RawWriter, mode: str, encoding: str | None, errors: str | None, newline: str | None
+        self, binary: BinaryWriter, mode: str, encoding: str | None, errors: str | None, newline: str | None
     ) -> None:
-        self._sink = sink
         # Only a stream that says it is seekable gets a byte order mark at its start, and none when it is appended to.
-        sink.admits_position = True
-        io.TextIOWrapper.__init__(self, io.BufferedWriter(sink, 2 * BUFFER), encoding, errors, newline)
-        sink.admits_position = False
+        binary._sink.admits_position = True
+        super().__init__(binary, encoding, errors, newline, write_through=True)
+        binary._sink.admits_position = False
         self.mode = mode  # type: ignore[misc]
+
+    @property
+    def version(self) -> str | None:
+        """The version that `sync` or `close` last published."""
+        return self._binary.version
+
+    @property
+    def _binary(self) -> BinaryWriter:
+        if self.buffer is None:
+            raise ValueError("its buffer has been detached; use that")
+        return cast("BinaryWriter", self.buffer)
 
     def seekable(self) -> bool:
         return False
+
+    def reconfigure(self, **settings: Any) -> None:
+        super().reconfigure(**{**settings, "write_through": True})
+
+    def sync(self) -> None:
+        """Publish what has been written so far. Later writes are appended to it."""
+        self._binary.sync()
+
+    def abort(self) -> None:
+        """Close the file, and discard what has not been published."""
+        self._binary.abort()
+
+    def close(self) -> None:
+        """Publish everything."""
+        self._binary.close()
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close() if kind is None else self.abort()
+
+    def __del__(self) -> None:
+        """Not `close`. The buffer, when it is dropped too, publishes nothing and warns."""

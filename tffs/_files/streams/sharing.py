@@ -1,0 +1,87 @@
+"""A buffered reader in which a thread's `seek` and its next read stay a pair, as DuckDB's threads expect."""
+
+from __future__ import annotations
+
+import io
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+_READS = ("read", "read1", "readinto", "readinto1", "readline")
+
+
+class SharedReader(io.BufferedReader):
+    """A read that follows no seek of its own thread goes on where the file's last call ended.
+
+    Reads are BufferedReader's own, at C speed, until a thread other than the opener seeks. The object then changes to
+    a subclass whose reads take turns.
+    """
+
+    _pairs = True  # False where one caller's calls come from changing threads
+    _taking_turns = False
+
+    def __init__(self, raw: io.RawIOBase, buffer_size: int) -> None:
+        self._turn = threading.RLock()
+        # Native ids, since `get_ident` repeats at once, and `threading.local` forgets a thread that C code started.
+        self._opener = threading.get_native_id()
+        # By thread: where it has sought and not yet read, and whether it went there to read and not to learn the size.
+        self._sought: dict[int, tuple[int, bool]] = {}
+        self._seeker: int | None = None  # the thread whose seek was the file's last call
+        super().__init__(raw, buffer_size)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if not self._pairs:
+            return super().seek(offset, whence)
+        thread = threading.get_native_id()
+        with self._turn:
+            if not self._taking_turns and thread != self._opener:
+                self._take_turns()
+            if self._taking_turns and whence == io.SEEK_CUR and thread in self._sought:
+                super().seek(self._sought[thread][0])
+            position = super().seek(offset, whence)
+            self._sought[thread], self._seeker = (position, whence != io.SEEK_END or offset != 0), thread
+            return position
+
+    def _take_turns(self) -> None:
+        self.__class__ = _with_turns(type(self))
+        # The seek waits for a read that is under way.
+        position = super().seek(0, io.SEEK_CUR)
+        self._sought = {thread: own for thread, own in self._sought.items() if own[0] == position}
+
+    def _go_to_own_position(self) -> None:
+        thread, seeker, self._seeker = threading.get_native_id(), self._seeker, None
+        position, to_read = self._sought.pop(thread, (0, False))
+        if to_read and thread != seeker:
+            super().seek(position)
+        elif seeker is not None:  # if that is another thread, it has handed the file over
+            self._sought.pop(seeker, None)
+
+
+def _in_turn(read: Callable[..., Any]) -> Callable[..., Any]:
+    def call(self: SharedReader, *args: Any) -> Any:
+        with self._turn:
+            self._go_to_own_position()
+            return read(self, *args)
+
+    return call
+
+
+def _peek(self: SharedReader, size: int = 0, /) -> bytes:
+    with self._turn:
+        if threading.get_native_id() in self._sought:
+            self.seek(0, io.SEEK_CUR)
+        return io.BufferedReader.peek(self, size)
+
+
+def _tell(self: SharedReader) -> int:
+    with self._turn:
+        shared, own = io.BufferedReader.tell(self), self._sought.get(threading.get_native_id())
+        return shared if own is None else own[0]
+
+
+@cache
+def _with_turns(kind: type[SharedReader]) -> type[SharedReader]:
+    reads = {name: _in_turn(getattr(kind, name)) for name in _READS}
+    rest = {"peek": _peek, "tell": _tell, "_taking_turns": True, "__module__": kind.__module__}
+    return type(kind.__name__, (kind,), reads | rest)

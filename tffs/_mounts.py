@@ -66,10 +66,11 @@ class Mount:
 class Location:
     """A path as its driver gets it, with the scheme as the caller spelled it (empty for a plain local path)."""
 
-    __slots__ = ("mount", "path", "scheme")
-    explains_missing = True  # after a 404, spend a request to learn whether it is a directory or lacks its bucket
+    __slots__ = ("explains_missing", "mount", "path", "scheme")
 
-    def __init__(self, mount: Mount, scheme: str, path: str) -> None:
+    def __init__(self, mount: Mount, scheme: str, path: str, explains_missing: bool = True) -> None:
+        # After a 404, whether to spend a request to learn if it is a directory or lacks its bucket.
+        self.explains_missing = explains_missing
         self.mount = mount
         self.scheme = scheme
         self.path = path

@@ -167,3 +167,13 @@ def test_local_paths_keep_what_only_a_disk_has(tmp_path, monkeypatch):
     assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
     assert path.stat().st_ino == os.stat(path).st_ino
     assert list(Path().rglob("log")) == [path]
+
+
+def test_only_a_part_other_than_two_stars_leads_through_a_link(tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "real/f").touch()
+    (tmp_path / "link").symlink_to("real")
+    top = tffs.Path(tmp_path)
+    assert list(top.glob("**/f")) == [top / "real/f"]
+    assert list(top.glob("**/*/f")) == [top / "link/f", top / "real/f"]
+    assert list(top.glob("**/")) == [top, top / "real"]

@@ -33,7 +33,7 @@ def test_rmtree_deletes_only_the_versions_that_it_listed(adapter, server):
     assert contents(server) == {"a/b.txt": b"", "a/b/2": b"new", "a/bc/x": b""}
 
 
-@through("copytree", broken=on_both_fsspecs("fsspec's copy raises the first file's own error, with no `failures`"))
+@through("copytree")
 def test_a_partly_failed_copy_names_each_path_that_failed(adapter, server):
     server.put_many(["d/1", "d/2", "d/3"])
     server.faults.add(Status(403), kind="rewrite", where=lambda record: record.name != "d/2", times=None)
@@ -47,8 +47,8 @@ def test_a_partly_failed_copy_names_each_path_that_failed(adapter, server):
 def test_nothing_is_written_after_a_call_has_raised(adapter, server, request):
     server.put_many(["d/1", "d/2"])
     slow = server.faults.add(Gate(), kind="rewrite", name="d/2")
-    # A sound call waits for the slow copy, which is therefore let go soon. An unsound one must have time to raise.
-    timer = threading.Timer(20 if request.node.get_closest_marker("xfail") else 0.05, slow.release)
+    # A sound call waits for the slow copy, which is therefore let go soon.
+    timer = threading.Timer(0.05, slow.release)
     request.addfinalizer(timer.cancel)
     server.faults.add(Call(lambda: (slow.wait(), timer.start())), kind="rewrite", name="d/1")
     server.faults.add(Status(403), kind="rewrite", name="d/1")

@@ -8,7 +8,7 @@ import warnings
 import pytest
 
 from tests.faults.helpers import CHUNK, SMALL, configure, contents, noise
-from tests.promises.adapters import on_both_fsspecs, through
+from tests.promises.adapters import through
 from tests.support.faults import Call, Flip, Status
 from tffs import errors
 
@@ -194,7 +194,7 @@ def test_a_composite_upload_leaves_no_part(adapter, server, url):
     assert contents(server) == {"f": LARGE}
 
 
-@through("copy", broken=on_both_fsspecs("fsspec's put does not notice that its source has changed"))
+@through("copy")
 def test_a_source_that_changes_during_a_copy_is_not_mixed(adapter, server, tmp_path):
     source, size = tmp_path / "f", 3 << 20
     source.write_bytes(b"a" * size)

@@ -30,7 +30,7 @@ def install(scheme: str) -> None:
         raise _errors.InvalidArgumentError(
             f"tffs cannot take over {scheme}:// in fsspec; it can take {', '.join(possible)}"
         )
-    front = _class_for(scheme, True)
-    for protocol in front.protocol:
+    adapter = _class_for(scheme, True)
+    for protocol in adapter.protocol:
         if not protocol.startswith("tffs+"):
-            _fsspec.register_implementation(protocol, front, clobber=True)
+            _fsspec.register_implementation(protocol, adapter, clobber=True)

@@ -9,10 +9,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
-from fsspec.asyn import get_loop
-
 from tffs.aio import _jobs
-from tffs.fsspec._transfers import Transfers
 
 _T = TypeVar("_T")
 
@@ -23,16 +20,18 @@ _MIRRORED = (
 )
 
 
-class Coroutines(Transfers):
-    @property
-    def loop(self) -> Any:
-        """For wrappers that run the coroutines themselves. Unlike fsspec's, it is good after a fork."""
-        return self._loop or (None if self.asynchronous else get_loop())
+def mirrored(cls: type[_T]) -> type[_T]:
+    """Give a class the coroutines."""
+    coroutines = {"walk": _walk, **{name: _mirror(name) for name in _MIRRORED}}
+    for name, coroutine in coroutines.items():
+        setattr(cls, f"_{name}", coroutine)
+    return cls
 
-    async def _walk(self, *args: Any, **kwargs: Any) -> AsyncIterator[tuple[str, Any, Any]]:
-        steps = self.walk(*args, **kwargs)
-        while (step := await _on_pool(partial(next, steps, None))) is not None:
-            yield step
+
+async def _walk(self: Any, *args: Any, **kwargs: Any) -> AsyncIterator[tuple[str, Any, Any]]:
+    steps = self.walk(*args, **kwargs)
+    while (step := await _on_pool(partial(next, steps, None))) is not None:
+        yield step
 
 
 async def _on_pool(call: Callable[[], _T]) -> _T:
@@ -40,11 +39,7 @@ async def _on_pool(call: Callable[[], _T]) -> _T:
 
 
 def _mirror(name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
-    async def method(self: Coroutines, *args: Any, **kwargs: Any) -> Any:
+    async def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         return await _on_pool(partial(getattr(self, name), *args, **kwargs))
 
     return method
-
-
-for _name in _MIRRORED:
-    setattr(Coroutines, f"_{_name}", _mirror(_name))

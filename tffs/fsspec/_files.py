@@ -4,25 +4,55 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Callable
-from functools import cached_property
-from types import FrameType, TracebackType
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any
 
+from fsspec import AbstractFileSystem
+
 from tffs._base.settings import BUFFER
+from tffs._base.uri import PathArg
+from tffs._files.streams.base import MODES, check_text_arguments
 from tffs._files.streams.reading import BinaryReader, open_reader
-from tffs.errors import FailedPreconditionError
-from tffs.fsspec._base import Base, Info
+from tffs.errors import FailedPreconditionError, InvalidArgumentError
+from tffs.fsspec import _callers, _gcsfs
+from tffs.fsspec._info import Info
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-# The `__exit__` of each of these closes the file whether or not the block failed.
-_CLOSING_BLINDLY = frozenset({"fsspec.core", "pandas.io.common", "pyarrow.parquet.core"})
+
+def open_file(
+    fs: AbstractFileSystem,
+    path: PathArg,
+    mode: str,
+    codec: Callable[..., IO[bytes]] | None,
+    text: tuple[str, str | None, str | None],
+    autocommit: bool | None,
+    options: Mapping[str, Any],
+) -> Any:
+    """`codec` wraps the file to compress or decompress it, and `text` is the encoding, errors and newline."""
+    name, url, binary = fs._spelled(path), fs._url(path), MODES.get(mode)
+    if binary is None:
+        raise InvalidArgumentError(f"invalid mode {mode!r}; use one of r, w, a and x, with b or t", url)
+    if not binary:
+        check_text_arguments(*text)
+    mode, arguments = _gcsfs.open_arguments(mode.strip("bt") + "b", options, url)
+    if mode == "rb":
+        reader: IO[bytes] = ReadFile(fs, name, **arguments)
+        reader = reader if codec is None else codec(reader, mode="r")
+        return reader if binary else io.TextIOWrapper(reader, *text)
+    autocommit = not fs._intrans if autocommit is None else autocommit
+    file = fs._core.open(url, mode, atomic=mode != "ab" or not autocommit, **arguments)
+    writer = WriteFile(fs, name, file, autocommit, codec and partial(codec, mode="w"))
+    if fs._intrans and not autocommit:
+        fs.transaction.files.append(writer)
+    return writer if binary else TextWriteFile(writer, *text)
 
 
 class ReadFile(BinaryReader):
-    def __init__(self, fs: Base, path: str, if_version: str | None, raw: bool) -> None:
+    def __init__(self, fs: AbstractFileSystem, path: str, if_version: str | None, raw: bool) -> None:
         super().__init__(open_reader(fs._at(path), if_version, raw).detach(), BUFFER)
         self.fs, self.path, self._undecoded = fs, path, raw
 
@@ -40,7 +70,8 @@ class ReadFile(BinaryReader):
 
     @property
     def details(self) -> Info:
-        return self.fs.info(self.path)
+        info: Info = self.fs.info(self.path)
+        return info
 
     def info(self) -> Info:
         return self.details
@@ -56,7 +87,12 @@ class WriteFile(io.BufferedIOBase):
     """Publishes at `close()`, or without `autocommit` at `commit()`. It owns the compressor, if there is one."""
 
     def __init__(
-        self, fs: Base, path: str, file: IO[bytes], autocommit: bool, compress: Callable[[IO[bytes]], IO[bytes]] | None
+        self,
+        fs: AbstractFileSystem,
+        path: str,
+        file: IO[bytes],
+        autocommit: bool,
+        compress: Callable[[IO[bytes]], IO[bytes]] | None,
     ) -> None:
         self.fs, self.path, self.name, self.mode, self.autocommit = fs, path, file.name, file.mode, autocommit
         self._file = self._stream = file
@@ -78,7 +114,8 @@ class WriteFile(io.BufferedIOBase):
     def close(self) -> None:
         if self.closed:
             return
-        if self._is_unwinding():
+        error = sys.exception()
+        if error is not None and error is not self._earlier and _callers.is_failed_block_closing(error):
             self.discard()
             return
         try:
@@ -109,21 +146,6 @@ class WriteFile(io.BufferedIOBase):
 
     def __del__(self) -> None:
         """Not `close`: tffs's own file, dropped next, commits nothing and warns."""
-
-    def _is_unwinding(self) -> bool:
-        """Whether `close` comes from a library's `with` block that failed.
-
-        An exception in flight proves nothing by itself: a handler may be finishing a log that should be kept.
-        """
-        error = sys.exception()
-        frame: FrameType | None = None if error is None or error is self._earlier else sys._getframe()
-        while frame is not None:
-            if frame.f_code.co_name == "__exit__" and frame.f_globals.get("__name__") in _CLOSING_BLINDLY:
-                given = (*frame.f_locals.values(), *frame.f_locals.get("args", ()))
-                if any(value is error for value in given):
-                    return True
-            frame = frame.f_back
-        return False
 
 
 class TextWriteFile(io.TextIOWrapper):

@@ -8,6 +8,8 @@ from typing import Any
 
 from fsspec.mapping import FSMap
 
+from tffs._trees.removal import remove_many
+from tffs.fsspec._removing import refuse_working_directory
 from tffs.plugin import Stat
 
 
@@ -27,10 +29,10 @@ class Mapper(FSMap):  # type: ignore[misc]
             raise KeyError(key) from error
 
     def delitems(self, keys: Iterable[str]) -> None:
-        self.fs._delete([Stat(path=self._key_to_str(key)) for key in keys], self.root)
+        remove_many(self.fs._at(self.root), [Stat(path=self._key_to_str(key)) for key in keys])
 
     def clear(self) -> None:
-        self.fs._spare_working_directory([self.root])
+        refuse_working_directory(self.fs._at(self.root))
         with suppress(FileNotFoundError):
             self.fs._core.rmtree(self.fs._url(self.root))
 

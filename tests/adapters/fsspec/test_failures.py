@@ -74,3 +74,19 @@ def test_ignoring_missing_sources_does_not_hide_a_missing_target_bucket(gs, serv
     gs.copy([f"{server.bucket}/gone"], [f"{server.bucket}/b"], on_error="ignore")
     with pytest.raises(FileNotFoundError):
         gs.copy([f"{server.bucket}/a"], ["no-such-bucket/a"], on_error="ignore")
+
+
+def test_a_missing_target_bucket_stops_a_put(gs, server, tmp_path):
+    tffs.configure(workers=4)
+    for index in range(20):
+        (tmp_path / str(index)).write_bytes(b"x")
+    with pytest.raises(FileNotFoundError, match="left the rest untried"):
+        gs.put(tmp_path, "no-such-bucket/up", recursive=True)
+    assert len(server.log.of("upload")) == 3
+
+
+def test_a_missing_source_among_several_is_reported_as_missing(gs, server, tmp_path):
+    server.put("a", b"a")
+    with pytest.raises(FileNotFoundError) as caught:
+        gs.get([f"{server.bucket}/gone", f"{server.bucket}/a"], f"{tmp_path}/")
+    assert (list(caught.value.failures), (tmp_path / "a").read_bytes()) == ([server.url("gone")], b"a")

@@ -1,0 +1,390 @@
+"""The fsspec filesystem. It overrides each call in which fsspec's own would take a failure for a missing file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any, ClassVar
+
+from fsspec.asyn import AsyncFileSystem, get_loop
+from fsspec.callbacks import DEFAULT_CALLBACK
+from fsspec.compression import compr
+from fsspec.core import get_compression
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import isfilelike
+
+from tffs import _api
+from tffs._base import process, registry, uri
+from tffs._base.uri import PathArg
+from tffs._files import buckets, directories
+from tffs._files.paths import make_parent
+from tffs._filesystem import FileSystem
+from tffs._mounts import Location
+from tffs._trees import walking
+from tffs.errors import (
+    AlreadyExistsError,
+    InvalidArgumentError,
+    IsDirectoryError,
+    NotDirectoryError,
+    NotFoundError,
+    OpError,
+    UnimplementedError,
+)
+from tffs.fsspec import _callers, _coroutines, _files, _listing, _reading, _removing, _transfers
+from tffs.fsspec._arguments import (
+    FILES_AHEAD,
+    Paths,
+    as_list,
+    as_range,
+    check_choice,
+    check_depth,
+    is_single,
+    write_mode,
+)
+from tffs.fsspec._info import Info, describe, is_directory, modified
+from tffs.fsspec._mapper import Mapper
+
+_FSSPEC_OPTIONS = ("asynchronous", "batch_size", "listings_expiry_time", "loop", "max_paths", "use_listings_cache")
+
+
+class _Configuration:
+    """Part of the key of fsspec's instance cache, so that `tffs.configure` and `tffs.register` take effect."""
+
+    def __get__(self, _: object, owner: type[Adapter]) -> object:
+        return process.configured, id(registry.find(owner._scheme))
+
+
+@_coroutines.mirrored
+class Adapter(AsyncFileSystem):  # type: ignore[misc]
+    mirror_sync_methods = False  # the blocking methods are the real ones
+    protocol: tuple[str, ...]
+    _scheme: ClassVar[str]
+    _rooted = True  # whether a leading slash means something
+    _configuration = _Configuration()
+    _extra_tokenize_attributes = ("_configuration",)
+
+    def __init__(self, *, _core: FileSystem | None = None, **options: Any) -> None:
+        super().__init__(asynchronous=True)  # which starts no event loop
+        self.asynchronous = bool(options.get("asynchronous"))
+        self._loop = options.get("loop")
+        own = {name: value for name, value in options.items() if name not in _FSSPEC_OPTIONS}
+        self._core = _core or _api.filesystem(self._scheme, **self._settings(own))
+
+    @staticmethod
+    def _settings(options: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(options)
+
+    @property
+    def loop(self) -> Any:
+        """For wrappers that run the coroutines themselves. Unlike fsspec's, it is good after a fork."""
+        return self._loop or (None if self.asynchronous else get_loop())
+
+    # Names
+
+    @classmethod
+    def _spelled(cls, path: PathArg) -> str:
+        """The path without its protocol, but with a final slash, which chooses a directory over a file."""
+        text = uri.text(path)
+        protocol, separator, rest = text.partition("://")
+        text = rest if separator and protocol.lower() in cls.protocol else text
+        return text if cls._rooted else text.lstrip("/")
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        if isinstance(path, list):
+            return [cls._strip_protocol(each) for each in path]
+        return cls._spelled(path).rstrip("/") or cls.root_marker
+
+    def _at(self, path: PathArg, *, explains_missing: bool = True) -> Location:
+        assert self._core._mount is not None
+        scheme = "" if self._scheme == uri.LOCAL else self._scheme
+        return Location(self._core._mount, scheme, self._spelled(path), explains_missing)
+
+    def _url(self, path: PathArg) -> str:
+        return self._at(path).url
+
+    def info(self, path: PathArg, **kwargs: Any) -> Info:
+        return describe(directories.stat(self._at(path), fresh=bool(kwargs.get("refresh"))))
+
+    def exists(self, path: PathArg, **kwargs: Any) -> bool:
+        return directories.exists(self._at(path))
+
+    def isfile(self, path: PathArg) -> bool:
+        return directories.isfile(self._at(path))
+
+    def isdir(self, path: PathArg) -> bool:
+        return directories.isdir(self._at(path))
+
+    def modified(self, path: PathArg) -> datetime:
+        return modified(directories.stat(self._at(path)))
+
+    def sign(self, path: PathArg, expiration: float = 100, *, method: str = "GET", **kwargs: Any) -> str:
+        return self._core.signed_url(self._url(path), expires=expiration, method=method)
+
+    def invalidate_cache(self, path: PathArg | None = None) -> None:
+        _api.flush_caches(None if path is None else self._url(path))
+
+    # Directories
+
+    def mkdir(self, path: PathArg, create_parents: bool = True, *, location: str | None = None, **kwargs: Any) -> None:
+        """In a bucket there is nothing to make. A bare name makes the bucket, as in gcsfs."""
+        at = self._at(self._strip_protocol(path))
+        if not at.store.is_object_store:
+            (self._core.makedirs if create_parents else self._core.mkdir)(at.url)
+        elif buckets.can_make(at):
+            if self.isdir(path):
+                raise AlreadyExistsError("the bucket exists already", at.url)
+            if unknown := sorted(name for name, value in kwargs.items() if value):
+                raise UnimplementedError(f"tffs cannot make a bucket with {unknown[0]}; use gcsfs or gcloud", at.url)
+            given = self.storage_options
+            buckets.make(at, project=given.get("project") or None, location=location or given.get("default_location"))
+
+    def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
+        _transfers.makedirs(self._at(path), exist_ok=exist_ok)
+
+    def rmdir(self, path: PathArg) -> None:
+        at = self._at(path)
+        with suppress(*[NotFoundError] if at.store.is_object_store else []):  # `mkdir` wrote nothing there
+            directories.rmdir(at)
+
+    def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
+        return _listing.ls(self._at(path), detail, prefix)
+
+    def walk(
+        self,
+        path: PathArg,
+        maxdepth: int | None = None,
+        topdown: bool = True,
+        on_error: str | Callable[[OSError], object] = "omit",
+        *,
+        detail: bool = False,
+        **kwargs: Any,
+    ) -> Iterator[tuple[str, Any, Any]]:
+        """As fsspec's, except that "omit" passes over nothing but a top that is missing."""
+        check_depth(maxdepth)
+        present = partial(_listing.walk_step, detail=detail)
+        onerror = on_error if callable(on_error) else None
+        with suppress(*(NotFoundError, NotDirectoryError) if on_error == "omit" else ()):
+            yield from walking.walk(
+                self._at(path), present, topdown=topdown, follow_links=False, onerror=onerror, max_depth=maxdepth
+            )
+
+    def find(
+        self,
+        path: PathArg,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        detail: bool = False,
+        *,
+        prefix: str = "",
+        follow_links: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        found = _listing.find(self._at(path), maxdepth, withdirs, prefix, follow_links=follow_links)
+        return found if detail else list(found)
+
+    def glob(self, path: PathArg, maxdepth: int | None = None, **kwargs: Any) -> Any:
+        at = self._at(path)
+        if kwargs or maxdepth is not None or "**" in at.path:
+            return super().glob(at.path, maxdepth, **kwargs)
+        # Without `**` the two dialects agree, and tffs lists only what can match.
+        return sorted({self._strip_protocol(url) for url in self._core.glob(at.url)}) if at.path else []
+
+    def du(
+        self, path: PathArg, total: bool = True, maxdepth: int | None = None, withdirs: bool = False, **kwargs: Any
+    ) -> Any:
+        found = self.find(path, maxdepth, withdirs, detail=True)
+        sizes = {name: info.get("stored_size", 0) for name, info in found.items()}
+        return sum(sizes.values()) if total else sizes
+
+    def sizes(self, paths: Iterable[PathArg], **kwargs: Any) -> list[int | None]:
+        return list(self._at("").store.map(self.size, paths, walking.LISTINGS_AHEAD))
+
+    # Reading and writing
+
+    def open(
+        self,
+        path: PathArg,
+        mode: str = "rb",
+        block_size: int | None = None,
+        cache_options: object = None,
+        compression: str | None = None,
+        *,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+        autocommit: bool | None = None,
+        **options: Any,
+    ) -> Any:
+        codec = get_compression(self._spelled(path), compression)
+        return _files.open_file(
+            self,
+            path,
+            mode,
+            compr[codec] if codec else None,
+            (encoding or "utf-8", errors, newline),
+            autocommit,
+            options,
+        )
+
+    def _open(self, path: PathArg, mode: str = "rb", **options: Any) -> Any:
+        return self.open(path, mode, **options)
+
+    def get_mapper(
+        self, root: str = "", check: bool = False, create: bool = False, missing_exceptions: Any = None
+    ) -> Mapper:
+        return Mapper(root, self, check, create, missing_exceptions)
+
+    def cat_file(self, path: PathArg, start: int | None = None, end: int | None = None, **options: Any) -> bytes:
+        return _reading.cat_file(self, path, start, end, options)
+
+    def cat(self, path: Paths, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
+        """As fsspec's, except that "omit" leaves out only what is missing, and raises any other failure."""
+        check_choice(on_error, "raise", "omit", "return")
+        options.pop("batch_size", None)
+        found = _listing.expand(self, path, recursive, options.pop("maxdepth", None), "named")
+        names = [name for name, info in found.items() if not is_directory(info)]
+        if is_single(path) and names == [self._spelled(as_list(path)[0])]:
+            return self.cat_file(names[0], **options)
+        return _reading.cat(self, names, "return missing" if _callers.is_mapper_omitting() else on_error, options)
+
+    def cat_ranges(
+        self,
+        paths: list[PathArg],
+        starts: Iterable[int | None] | int | None,
+        ends: Iterable[int | None] | int | None,
+        max_gap: int | None = None,
+        on_error: str = "return",
+        **options: Any,
+    ) -> list[bytes | OpError]:
+        """The ranges of one file come from one version of it, and near ones share a request."""
+        if is_single(paths):
+            raise TypeError("cat_ranges takes a list of paths, one for each range")
+        starts, ends = (list(each) if isinstance(each, Iterable) else [each] * len(paths) for each in (starts, ends))
+        if not len(paths) == len(starts) == len(ends):
+            raise InvalidArgumentError("paths, starts and ends differ in length; give one of each for each range")
+        return _reading.cat_ranges(self, paths, list(map(as_range, starts, ends)), on_error, options.get("raw", False))
+
+    def pipe_file(self, path: PathArg, value: Any = None, mode: str = "overwrite", **options: Any) -> None:
+        data = memoryview(options.pop("data", value))  # gcsfs's name for it
+        with self.open(path, write_mode(mode), **options) as file:
+            file.write(data if data.c_contiguous else data.tobytes())
+
+    def pipe(self, path: PathArg | Mapping[str, Any], value: Any = None, **options: Any) -> None:
+        if isinstance(path, Mapping):
+            list(self._at("").store.map(lambda item: self.pipe_file(*item, **options), path.items(), FILES_AHEAD))
+        else:
+            self.pipe_file(path, value, **options)
+
+    def touch(self, path: PathArg, truncate: bool = True, **options: Any) -> None:
+        if self._spelled(path).endswith("/"):  # how a gcsfs program asks for a marker
+            self._core.makedirs(self._url(path), exist_ok=True)
+        else:
+            super().touch(path, truncate, **options)
+
+    # Deleting, copying and moving
+
+    def rm_file(self, path: PathArg, **kwargs: Any) -> None:
+        directories.remove(self._at(path))
+
+    def rm(self, path: Paths, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
+        """Of several names, those that are missing are passed over. A bucket is emptied, and never removed."""
+        _removing.rm(self, as_list(path), recursive, maxdepth)
+
+    def get_file(
+        self, rpath: PathArg, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, outfile: Any = None, **options: Any
+    ) -> None:
+        """The local file appears whole or not at all."""
+        if outfile is None and isfilelike(lpath):
+            outfile = lpath
+        target = _disk()._at(lpath) if outfile is None else outfile
+        _transfers.get_file(partial(self.open, rpath, "rb", **options), target, callback)
+
+    def put_file(
+        self, lpath: PathArg, rpath: PathArg, callback: Any = DEFAULT_CALLBACK, mode: str = "overwrite", **options: Any
+    ) -> None:
+        open_target = partial(self.open, rpath, write_mode(mode), **options)
+        _transfers.put_file(_disk()._at(lpath), self._at(rpath), open_target, callback)
+
+    def cp_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
+        make_parent(self._at(path2))
+        try:
+            self._core.copy(self._url(path1), self._url(path2))
+        except IsDirectoryError:
+            if self.isfile(path1):
+                raise
+            self.makedirs(path2, exist_ok=True)
+
+    def mv_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
+        make_parent(self._at(path2))
+        self._core.rename(self._url(path1), self._url(path2))
+
+    def get(
+        self,
+        rpath: Paths,
+        lpath: Paths,
+        recursive: bool = False,
+        callback: Any = DEFAULT_CALLBACK,
+        maxdepth: int | None = None,
+        **options: Any,
+    ) -> None:
+        _transfers.run(
+            _transfers.plan(self, rpath, _disk(), lpath, recursive, maxdepth), self.get_file, callback, options
+        )
+
+    def put(
+        self,
+        lpath: Paths,
+        rpath: Paths,
+        recursive: bool = False,
+        callback: Any = DEFAULT_CALLBACK,
+        maxdepth: int | None = None,
+        **options: Any,
+    ) -> None:
+        planned = _transfers.plan(_disk(), lpath, self, rpath, recursive, maxdepth)
+        _transfers.run(_transfers.with_sizes(planned), self.put_file, callback, options)
+
+    def copy(
+        self,
+        path1: Paths,
+        path2: Paths,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        on_error: str | None = None,
+        **options: Any,
+    ) -> None:
+        """`on_error="ignore"` passes over a source that is missing, and nothing else."""
+
+        def copy_file(source: str, target: str, **_: Any) -> None:
+            try:
+                self.cp_file(source, target)
+            except NotFoundError:
+                if on_error != "ignore" or self.exists(source):
+                    raise
+
+        _transfers.run(_transfers.plan(self, path1, self, path2, recursive, maxdepth), copy_file, DEFAULT_CALLBACK, {})
+
+    def mv(
+        self, path1: Paths, path2: Paths, recursive: bool = False, maxdepth: int | None = None, **options: Any
+    ) -> None:
+        _transfers.mv(self, path1, path2, recursive, maxdepth)
+
+
+class DiskFileSystem(Adapter):
+    protocol = ("tffs+file", "file")
+    root_marker = "/"
+    _scheme = uri.LOCAL
+
+    @classmethod
+    def _spelled(cls, path: uri.PathArg) -> str:
+        text = uri.text(path).removeprefix("tffs+file://")
+        absolute: str = LocalFileSystem._strip_protocol(text)
+        return uri.as_directory(absolute) if text.endswith(("/", os.sep)) else absolute
+
+
+def _disk() -> Adapter:
+    """The local side of `get` and `put`."""
+    return DiskFileSystem(skip_instance_cache=True)  # a shared one might be inside a transaction

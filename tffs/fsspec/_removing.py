@@ -1,0 +1,46 @@
+"""fsspec's `rm`."""
+
+from __future__ import annotations
+
+from fsspec import AbstractFileSystem
+
+from tffs._base.uri import PathArg
+from tffs._files.paths import is_link, same_file
+from tffs._mounts import Location
+from tffs._trees import removal
+from tffs.errors import InvalidArgumentError, NotFoundError
+from tffs.fsspec._arguments import FILES_AHEAD
+from tffs.fsspec._info import is_directory
+from tffs.fsspec._listing import expand, topmost
+from tffs.plugin import Stat
+
+
+def rm(fs: AbstractFileSystem, paths: list[PathArg], recursive: bool, maxdepth: int | None) -> None:
+    whole = recursive and maxdepth is None
+    if recursive:
+        for path in paths:
+            refuse_working_directory(fs._at(path))
+    found = expand(fs, paths, recursive and not whole, maxdepth, "none")
+    if len(paths) == 1 and list(found.values()) == [None] and not whole:
+        fs.rm_file(paths[0])
+        return
+    files = [
+        Stat(path=name, version=(info or {}).get("generation"))
+        for name, info in found.items()
+        if not (is_directory(info) or (whole and info is None))
+    ]
+    top = fs._at(paths[0] if paths else "")
+    removal.remove_many(top, files)
+    if whole:
+        trees = [f"{name}/" for name in topmost(name for name in found if is_directory(found[name]))]
+        trees += [name for name, info in found.items() if info is None]
+        named = [fs._at(name, explains_missing=False) for name in trees]
+        removed = list(top.store.map(removal.remove_file_and_tree, named, FILES_AHEAD))
+        if not any(removed) and trees and not files:
+            raise NotFoundError("no such file or directory", fs._url(trees[0]))
+
+
+def refuse_working_directory(at: Location) -> None:
+    """As fsspec's own local filesystem does, since an empty variable names it."""
+    if not at.scheme and same_file(at, at.to(".")) and not is_link(at):
+        raise InvalidArgumentError("it is the working directory; leave it before you remove it", at.url)

@@ -58,6 +58,9 @@ class Stat:
         is_link: the path is a symbolic link; the other fields describe what it points to.
         native: the driver's own. It comes back wherever the core hands this stat to the driver.
         cacheable: False keeps this file's bytes out of the disk cache, as for one read with the caller's own key.
+        abridged: from a listing that left out the checksum or the true size. The core asks `stat_version` before it
+            relies on either, and goes on with the version in that answer.
+        growing: a writer may still add to the file in place. The core never deletes it after a copy.
     """
 
     path: str
@@ -72,6 +75,8 @@ class Stat:
     is_link: bool = False
     native: Any = field(default=None, repr=False, compare=False)
     cacheable: bool = field(default=True, repr=False, compare=False)
+    abridged: bool = field(default=False, repr=False, compare=False)
+    growing: bool = field(default=False, repr=False, compare=False)
 
 
 @_loads_older_pickles
@@ -164,6 +169,7 @@ class CreateOptions:
         size: given when the whole content will come in a single `write`.
         like: a file whose other attributes, such as its storage class, the new one takes over.
         durable: False when the caller can make the file again after a power cut, so a disk need not be synced.
+        idempotency_key: for a remote store, random text that is the same in every try of one change.
     """
 
     if_absent: bool = False
@@ -174,14 +180,21 @@ class CreateOptions:
     size: int | None = None
     like: Stat | None = None
     durable: bool = True
+    idempotency_key: str | None = field(default=None, repr=False, compare=False)
 
 
 @_loads_older_pickles
 @dataclass(frozen=True, kw_only=True, slots=True)
 class DeleteOptions:
-    """With `if_version`, raise FileChangedError and delete nothing if the file is at another version."""
+    """How to delete a file.
+
+    Attributes:
+        if_version: raise FileChangedError and delete nothing if the file is at another version.
+        idempotency_key: as in `CreateOptions`.
+    """
 
     if_version: str | None = None
+    idempotency_key: str | None = field(default=None, repr=False, compare=False)
 
 
 @_loads_older_pickles
@@ -383,7 +396,7 @@ class Driver:
         """Raise InvalidArgumentError, without a request, if no file can have this path. Called before a write."""
 
     def stat_version(self, path: str, version: str) -> Stat:
-        """Describe one version in full. Called for the checksum that an abridged download lacked."""
+        """Describe one version in full. Called for what an abridged download or stat lacked."""
         try:
             stat = self.stat(path)
         except NotFoundError:

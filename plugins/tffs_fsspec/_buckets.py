@@ -118,7 +118,14 @@ class Gcsfs(_Bucket):
 
     def describe(self, path: str, info: Mapping[str, Any]) -> Stat:
         crc = int.from_bytes(base64.b64decode(info["crc32c"])) if info.get("crc32c") else None
-        return replace(super().describe(path, info), crc32c=crc, content_encoding=info.get("contentEncoding"))
+        growing = info.get("storageClass") == "RAPID" and not info.get("timeFinalized")
+        return replace(
+            super().describe(path, info),
+            crc32c=None if growing else crc,
+            content_encoding=info.get("contentEncoding"),
+            abridged=growing or (crc is None and "kmsKeyName" in info),
+            growing=growing,
+        )
 
     def fetch(self, fs: Any, name: str, stat: Stat, start: int, stop: int) -> bytes:
         if stat.content_encoding == "gzip":

@@ -38,5 +38,7 @@ def delete(client: Client, targets: Sequence[str]) -> list[OpError | None]:
         answer = _REPLY.match(payload) if isinstance(payload, bytes) else None
         if number and answer and int(number[1]) < len(targets):
             status = int(answer[1])
-            outcomes[int(number[1])] = None if 200 <= status < 300 else error_for(status, answer[2] or b"")
+            guarded = "ifGenerationMatch=" in targets[int(number[1])]
+            failed = not 200 <= status < 300
+            outcomes[int(number[1])] = error_for(status, answer[2] or b"", guarded=guarded) if failed else None
     return outcomes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import email.utils
 import json
 import os
+import random
 import re
 import time
 from collections.abc import Mapping
@@ -94,21 +95,31 @@ class Client:
         *,
         options: CreateOptions | None = None,
         slow: bool = False,
+        attempt: int = 0,
     ) -> dict[str, Any]:
-        """A request with JSON both ways."""
+        """A request with JSON both ways. `options` are those of a change; `attempt` counts its fresh starts."""
         target = self.target(url, {**query, "prettyPrint": "false"})
+        headers = {} if options is None else idempotency(options.idempotency_key, target, attempt)
         if document is None:
-            response = self.send(method, target, None, [] if method == "POST" else None, slow=slow)
+            response = self.send(method, target, headers, [] if method == "POST" else None, slow=slow)
         else:
-            headers = {"Content-Type": "application/json"}
+            headers["Content-Type"] = "application/json"
             response = self.send(method, target, headers, [json.dumps(document).encode()], slow=slow)
-        return document_of(response, options)
+        return document_of(response, options, guarded="ifSourceGenerationMatch" in query)
 
 
-def document_of(response: Response, options: CreateOptions | None = None) -> dict[str, Any]:
+def idempotency(key: str | None, *request: object) -> dict[str, str]:
+    """The header that makes GCS answer a repeat with its first reply: a UUID for this request of the change `key`."""
+    if key is None:
+        return {}
+    text = random.Random(repr((key, request))).randbytes(15).hex()  # a hash; hashlib is slow to import
+    return {"X-Goog-Gcs-Idempotency-Token": f"{text[:8]}-{text[8:12]}-4{text[12:15]}-8{text[15:18]}-{text[18:30]}"}
+
+
+def document_of(response: Response, options: CreateOptions | None = None, *, guarded: bool = False) -> dict[str, Any]:
     body = response.read()
     if not 200 <= response.status < 300:
-        raise error_for(response.status, body, options, response.headers)
+        raise error_for(response.status, body, options, response.headers, guarded=guarded)
     try:
         document = json.loads(body)
     except ValueError:
@@ -119,13 +130,24 @@ def document_of(response: Response, options: CreateOptions | None = None) -> dic
 
 
 def error_for(
-    status: int, body: bytes, options: CreateOptions | None = None, headers: Mapping[str, str] | None = None
+    status: int,
+    body: bytes,
+    options: CreateOptions | None = None,
+    headers: Mapping[str, str] | None = None,
+    *,
+    guarded: bool = False,
 ) -> OpError:
-    """What a status means. `options` are those of the write that got it."""
+    """What a status means. `options` are those of the write that got it; `guarded` is for another precondition."""
     said = _message(body)
     message, lower = f"GCS answered {status}: {said}", said.lower()
     if status == 404:
         return errors.NotFoundError("no such object")
+    if status == 412 and (b"orgPolicyConstraintFailed" in body or "violates constraint" in lower):
+        return errors.FailedPreconditionError(f"{message}. A policy of the bucket's organization forbids this request")
+    if status == 409 and (guarded or (options is not None and (options.if_absent or options.if_version is not None))):
+        conflict = errors.ThrottledError(f"{message}. Another change came at the same moment")
+        conflict.overloaded = False  # it was turned away, and its precondition makes another try safe
+        return conflict
     if status == 412 and options is not None and options.if_absent:
         return errors.AlreadyExistsError("it exists already. Choose another name, or overwrite it")
     if status == 412:
@@ -153,6 +175,7 @@ def error_for(
     kinds: dict[int, type[OpError]] = {
         400: InvalidArgumentError,
         409: errors.FailedPreconditionError,
+        410: errors.AbortedError,
         501: errors.UnimplementedError,
     }
     return kinds.get(status, errors.UnknownError)(message)

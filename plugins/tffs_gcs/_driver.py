@@ -33,13 +33,15 @@ from tffs.plugin import (
     Stat,
     Upload,
 )
-from tffs_gcs import _admin, _batch, _objects
-from tffs_gcs._client import Client, error_for
+from tffs_gcs import _admin, _batch, _objects, _zonal
+from tffs_gcs._client import Client, error_for, idempotency
 from tffs_gcs._listing import Lister
+from tffs_gcs._rewrite import rewrite
 from tffs_gcs._transport import Response, Window
-from tffs_gcs._upload import MultipartUpload, ResumableUpload, retry_commit
+from tffs_gcs._upload import MultipartUpload, ResumableUpload
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
+_NO_SUCH_CALL = ("400: Bad Request", "the request couldn't decode")  # a 400 for an unknown URL, from emulators
 _CRC = re.compile(r"crc32c=([A-Za-z0-9+/]{6}==)")
 
 
@@ -96,11 +98,11 @@ class GcsDriver(Driver):
         _objects.split_object(path)
 
     def stat(self, path: str) -> Stat:
-        return self._stat(path, {})
+        return self._stat(path, None)
 
     def stat_version(self, path: str, version: str) -> Stat:
         try:
-            return self._stat(path, {"generation": version})
+            return self._stat(path, version)
         except NotFoundError:
             raise FileChangedError("it was replaced or deleted while it was being read; open it again") from None
 
@@ -110,7 +112,12 @@ class GcsDriver(Driver):
             first = self.read(path, replace(options, stop=start + longest))
             body = self._in_turn(first, start, min(stop, first.stat.size), longest)
             return replace(first, body=body, close=body.close)
-        pin = {} if options.version is None else {"generation": options.version}
+        pin: dict[str, str] = {}
+        if options.version is not None:
+            pin["generation"], zonal, _ = options.version.partition("+")
+            if zonal:  # the object may have grown past this version's end
+                stop = max(start, min(stop, _objects.size_in(options.version) or 0))
+                options = replace(options, stop=stop, into=options.into and options.into[: stop - start])
         target = self._client.target(f"/download{_existing_url(path)}", {"alt": "media", **pin})
         window = Window(start, stop, options.into, bool(pin)) if start < stop else Window(start, start + 1)
         # Unless gzip is accepted, GCS decodes a gzip-encoded object and ignores the range.
@@ -127,7 +134,7 @@ class GcsDriver(Driver):
         if "content-range" in response.headers:
             response.read()
         response.close()  # fake-gcs-server, which leaves that header out, hangs up without saying so
-        stat = self._stat(path, pin)  # the range starts past the end, and this reply does not say of which version
+        stat = self._stat(path, options.version)  # the range starts past the end, of a version that is not named
         if stat.size > options.start:
             raise UnavailableError("the object grew while it was being opened")
         return Download(stat=stat, body=())
@@ -152,10 +159,13 @@ class GcsDriver(Driver):
         if not name:
             raise InvalidArgumentError("it is a bucket, and tffs never removes one")
         folder = name.endswith("/") and self._lister.is_hierarchical(bucket, name)
-        response = self._client.send("DELETE", self._delete_target(path, options.if_version))
+        if _zonal.has_grown(options.if_version, partial(self.stat, path)):
+            raise FileChangedError("another writer has changed it, so it was not deleted; read it again")
+        target = self._delete_target(path, options.if_version)
+        response = self._client.send("DELETE", target, idempotency(options.idempotency_key))
         body = response.read()
         if not 200 <= response.status < 300 and not (folder and response.status == 404):
-            raise error_for(response.status, body, None, response.headers)
+            raise error_for(response.status, body, None, response.headers, guarded=options.if_version is not None)
         if folder:
             self._lister.delete_folder(bucket, name)
 
@@ -167,44 +177,47 @@ class GcsDriver(Driver):
 
     def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
         url = f"{_objects.object_url(source.path)}/rewriteTo{_objects.object_url(path).removeprefix('/storage/v1')}"
+        if (source.native or {}).get("storageClass") == _objects.ZONAL_CLASS:
+            raise UnimplementedError("the service does not copy the objects of a zonal bucket")
         query = {"sourceGeneration": str(source.version), **_objects.precondition(options)}
+        bucket, _ = _objects.split(path)
+        if bucket == _objects.split(source.path)[0]:  # a key serves one location, so another bucket uses its own
+            query |= _objects.kms_key(source, "destinationKmsKeyName")
         resource = _objects.resource_of(options, source)
         resource.pop("storageClass", None)  # a copy takes its own bucket's
-        step = partial(self._client.call, "POST", url, query, resource, options=options, slow=True)
-        reply = step()
-        while not reply.get("done"):
-            if not reply.get("rewriteToken"):
-                raise UnavailableError("the server neither finished the copy nor said how to go on")
-            query["rewriteToken"] = reply["rewriteToken"]
-            reply = retry_commit(self.context, step)  # here, rather than lose the steps before it
-        return _objects.stat_of(_objects.split(path)[0], reply.get("resource", {}))
+        return _objects.stat_of(bucket, rewrite(self._client, url, query, resource, options))
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
         bucket, _ = _objects.split_object(path)
         if bucket != _objects.split(source.path)[0] or bucket in self._cannot_move:
             raise UnimplementedError("there is no move between these two")
         url = f"{_objects.object_url(source.path)}/moveTo/o/{_objects.object_url(path).rpartition('/')[2]}"
-        query = {"ifSourceGenerationMatch": str(source.version), **_objects.precondition(options)}
+        generation = _objects.generation_of(source.version)
+        query = {"ifSourceGenerationMatch": generation, **_objects.precondition(options)}
         try:
             self._client.call("POST", url, query, options=options)
         except (AlreadyExistsError, InvalidArgumentError, NotFoundError) as error:
-            if self.context.retry(partial(self.stat, source.path)).version != source.version:
+            if _objects.generation_of(self.context.retry(partial(self.stat, source.path)).version) != generation:
                 raise FileChangedError("it was replaced before it could be moved; repeat the call") from None
             if isinstance(error, AlreadyExistsError):
                 raise
-            self._cannot_move.add(bucket)  # the source is there, so it is the call that the server does not know
-            raise UnimplementedError("this server has no move") from None
+            # The source is there, so a 404 is for the call itself. A 400 may concern this object alone.
+            if isinstance(error, NotFoundError) or error.message.endswith(_NO_SUCH_CALL):
+                self._cannot_move.add(bucket)
+            raise UnimplementedError(f"the server does not move it: {error.message}") from None
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
         document: dict[str, Any] = {
             "sourceObjects": [
-                {"name": _objects.split(part.path)[1], "generation": int(str(part.version))} for part in parts
+                {"name": _objects.split(part.path)[1], "generation": int(_objects.generation_of(part.version))}
+                for part in parts
             ],
             "destination": _objects.resource_of(options),
         }
         if all(part.path != path for part in parts) and options.like is None and not options.if_absent:
             document["deleteSourceObjects"] = True  # spares the parts a week of billed soft deletion
         url, query = f"{_objects.object_url(path)}/compose", _objects.precondition(options)
+        query |= _objects.kms_key(options.like)
         reply = self._client.call("POST", url, query, document, options=options, slow=True)
         return _objects.stat_of(_objects.split(path)[0], reply)
 
@@ -233,11 +246,19 @@ class GcsDriver(Driver):
                     continue
             raise FileChangedError("it was replaced or deleted while it was being read; open it again")
 
-    def _stat(self, path: str, query: dict[str, str]) -> Stat:
-        return _objects.stat_of(_objects.split(path)[0], self._client.call("GET", _existing_url(path), query))
+    def _stat(self, path: str, version: str | None) -> Stat:
+        query = {} if version is None else {"generation": _objects.generation_of(version)}
+        stat = _objects.stat_of(_objects.split(path)[0], self._client.call("GET", _existing_url(path), query))
+        try:
+            return _zonal.settled(self._client, stat, version)
+        except NotFoundError:
+            if version is not None:
+                raise
+            raise UnavailableError("it was replaced or deleted while its size was being asked for") from None
 
     def _delete_target(self, path: str, version: str | None) -> str:
-        return self._client.target(_objects.object_url(path), {} if version is None else {"ifGenerationMatch": version})
+        query = {} if version is None else {"ifGenerationMatch": _objects.generation_of(version)}
+        return self._client.target(_objects.object_url(path), query)
 
 
 def _existing_url(path: str) -> str:
@@ -273,6 +294,8 @@ def _download(path: str, response: Response, options: ReadOptions) -> Download:
         crc32c=_objects.decode_crc(crc[1]) if crc else None,
         content_encoding=None if encoding == "identity" else encoding,
     )
+    if headers.get("x-goog-storage-class") == _objects.ZONAL_CLASS or "+" in (options.version or ""):
+        stat = _zonal.of_download(stat, options.version)
     body = _exactly(response.pieces(), length) if options.start < options.stop else _nothing(response.pieces())
     return Download(stat=stat, body=body, close=response.close, abridged=True)
 

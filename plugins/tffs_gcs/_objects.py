@@ -15,12 +15,14 @@ from tffs.errors import InvalidArgumentError, UnavailableError
 from tffs.plugin import CreateOptions, Stat
 
 # Attributes that tffs has no name for, which an append or a guarded copy must carry over.
-_KEPT = ("cacheControl", "contentDisposition", "contentLanguage", "customTime", "storageClass")
+_KEPT = ("cacheControl", "contentDisposition", "contentLanguage", "customTime", "kmsKeyName", "storageClass")
 _RARELY_KEPT = frozenset(_KEPT) - {"storageClass"}
-FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncoding,metadata", *_KEPT))
+FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncoding,metadata,timeFinalized", *_KEPT))
 DEFAULT_TYPE = "application/octet-stream"
+ZONAL_CLASS = "RAPID"
 
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.:-]*", re.ASCII)
+_VERSION = re.compile(r"[0-9]+(\+[0-9]+)?")
 _parse_time = datetime.fromisoformat
 _PLAIN = re.compile(r"[\w./~-]*", re.ASCII)
 
@@ -89,7 +91,7 @@ def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
         stat.path = f"{bucket}/{resource['name']}"
         stat.size = int(get("size", 0))
         stat.mtime_ns = round(_parse_time(resource["updated"]).timestamp() * 1e6) * 1000
-        stat.is_dir = stat.is_link = False
+        stat.is_dir = stat.is_link = stat.abridged = stat.growing = False
         stat.cacheable = True
         stat.version = str(int(resource["generation"]))
         stat.crc32c = decode_crc(crc) if crc else None
@@ -98,10 +100,38 @@ def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
         stat.metadata = get("metadata") or {}
         usual = _RARELY_KEPT.isdisjoint(resource)
         stat.native = _only_class(get("storageClass")) if usual else {key: resource[key] for key in _KEPT if get(key)}
+        if not crc or get("storageClass") == ZONAL_CLASS:
+            _mark_unknowns(stat, resource)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise UnavailableError("the server's description of the object is garbled") from None
     stat.__class__ = Stat
     return cast("Stat", stat)
+
+
+def _mark_unknowns(draft: Any, resource: Mapping[str, Any]) -> None:
+    """A listing has no checksum under a KMS key. For the objects of a zonal bucket, see `_zonal`."""
+    draft.abridged = draft.crc32c is None and "kmsKeyName" in resource
+    if resource.get("storageClass") == ZONAL_CLASS:
+        if resource.get("timeFinalized"):
+            draft.version += f"+{draft.size}"
+        else:
+            draft.abridged, draft.growing, draft.crc32c = True, True, None
+
+
+def generation_of(version: str | None) -> str:
+    return str(version).partition("+")[0]
+
+
+def size_in(version: str | None) -> int | None:
+    """The size that the version of a zonal bucket's object names."""
+    size = version.partition("+")[2] if version else ""
+    return int(size) if size.isascii() and size.isdigit() else None
+
+
+def kms_key(like: Stat | None, parameter: str = "kmsKeyName") -> dict[str, str]:
+    """The query that gives a new object the key of `like`. Without it, the object would get its bucket's default."""
+    key = ((like and like.native) or {}).get("kmsKeyName")
+    return {parameter: key.partition("/cryptoKeyVersions/")[0]} if key else {}
 
 
 @lru_cache(maxsize=16)
@@ -114,6 +144,7 @@ def resource_of(options: CreateOptions, like: Stat | None = None) -> dict[str, A
     """The writable fields of a new object."""
     like = like or options.like
     resource = {**((like and like.native) or {}), "contentType": options.content_type or DEFAULT_TYPE}
+    resource.pop("kmsKeyName", None)  # it goes in the query
     if options.content_encoding:
         resource["contentEncoding"] = options.content_encoding
     if options.metadata:
@@ -122,7 +153,7 @@ def resource_of(options: CreateOptions, like: Stat | None = None) -> dict[str, A
 
 
 def precondition(options: CreateOptions) -> dict[str, str]:
-    if options.if_version is not None and not (options.if_version.isascii() and options.if_version.isdigit()):
+    if options.if_version is not None and not _VERSION.fullmatch(options.if_version):
         raise InvalidArgumentError(f"if_version is {options.if_version!r}; give a `version` that tffs reported")
     version = "0" if options.if_absent else options.if_version
-    return {} if version is None else {"ifGenerationMatch": version}
+    return {} if version is None else {"ifGenerationMatch": generation_of(version)}

@@ -25,7 +25,7 @@ from tffs.errors import (
 )
 from tffs.plugin import Context, CreateOptions, Stat
 from tffs_gcs import _objects
-from tffs_gcs._client import Client, document_of, error_for
+from tffs_gcs._client import Client, document_of, error_for, idempotency
 from tffs_gcs._transport import Response
 
 _T = TypeVar("_T")
@@ -41,11 +41,12 @@ class _Upload:
         self._options = options
         self._resource = {"name": name, **_objects.resource_of(options)}
         self._query = {"name": name, "prettyPrint": "false", **_objects.precondition(options)}
+        self._query |= _objects.kms_key(options.like)
         self._held = b""
 
-    def _post(self, kind: str, content_type: str, body: list[bytes]) -> Response:
+    def _post(self, kind: str, content_type: str, body: list[bytes], key: str | None) -> Response:
         target = self._client.target(f"/upload/storage/v1/b/{self._bucket}/o", {"uploadType": kind, **self._query})
-        response = self._client.send("POST", target, {"Content-Type": content_type}, body)
+        response = self._client.send("POST", target, {"Content-Type": content_type, **idempotency(key)}, body)
         if response.status == 404:
             response.read()
             raise missing_bucket(self._bucket)
@@ -72,7 +73,9 @@ class MultipartUpload(_Upload):
         body = [head.encode(), self._held, f"\r\n--{boundary}--\r\n".encode()]
         if len(self._held) < _GRANULE:
             body = [b"".join(body)]
-        response = self._post("multipart", f"multipart/related; boundary={boundary}", body)
+        response = self._post(
+            "multipart", f"multipart/related; boundary={boundary}", body, self._options.idempotency_key
+        )
         return _objects.stat_of(self._bucket, document_of(response, self._options))
 
     def abort(self) -> None:
@@ -91,6 +94,8 @@ class ResumableUpload(_Upload):
         self._session: str | None = None
         self._stored = 0
         self._crc = 0
+        self._key = os.urandom(16).hex()  # its own, since a repeat of the change needs another session
+        self._replies = 0
 
     def write(self, data: bytes) -> None:
         self._crc = _extend(self._crc, data)
@@ -122,7 +127,7 @@ class ResumableUpload(_Upload):
                 return resource or {}
 
     def _start(self) -> str:
-        response = self._post("resumable", "application/json", [json.dumps(self._resource).encode()])
+        response = self._post("resumable", "application/json", [json.dumps(self._resource).encode()], self._key)
         body = response.read()
         if response.status not in (200, 201):
             raise error_for(response.status, body, self._options, response.headers)
@@ -139,6 +144,7 @@ class ResumableUpload(_Upload):
         start, stop = self._stored, self._stored + len(data)
         span = f"{start}-{stop - 1}" if data else "*"
         headers = {"Content-Range": f"bytes {span}/{stop if final else '*'}"}
+        headers |= idempotency(self._key, self._replies, headers["Content-Range"])
         if final:
             headers["X-Goog-Hash"] = f"crc32c={_objects.encode_crc(self._crc)}"
         response = self._client.send("PUT", self._session, headers, [data])
@@ -153,6 +159,7 @@ class ResumableUpload(_Upload):
                 raise InternalError("the server committed the upload before its end; write the file again")
             return resource
         response.read()
+        self._replies += 1
         acknowledged = _STORED.fullmatch(response.headers.get("range", ""))
         stored = int(acknowledged[1]) + 1 if acknowledged else 0
         if not start <= stored <= start + len(self._held):  # an earlier try may have got further than this one

@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 import tffs
@@ -22,3 +24,13 @@ def key(oauth, monkeypatch):
     path = oauth.service_account_file()
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", path)
     return path
+
+
+@pytest.fixture
+def witness(server):
+    """The test's bucket as google-cloud-storage sees it, to compare what the two clients send."""
+    from google.auth.credentials import AnonymousCredentials
+    from google.cloud import storage
+
+    with contextlib.closing(storage.Client(project="tffs", credentials=AnonymousCredentials())) as client:
+        yield client.bucket(server.bucket)

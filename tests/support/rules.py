@@ -20,6 +20,8 @@ class Rules:
 
     # How many calls of a rewrite answer with a token before one finishes it.
     rewrite_tokens: int = 0
+    # How many rewrite tokens have expired when they are used, which gives 410.
+    expired_rewrites: int = 0
     # Without it, moveTo is answered as the emulator answers it.
     move: bool = True
     move_missing_is_403: bool = False
@@ -38,6 +40,13 @@ class Rules:
     # A caller who may not list gets 403 instead of 404 for a missing object.
     hide_missing: bool = False
     requester_pays: bool = False
+
+    # A change that repeats an x-goog-gcs-idempotency-token gets the first reply, if that was a success.
+    idempotency: bool = False
+    # The KMS key of a new object whose request names none.
+    default_kms_key: str | None = None
+    # An organization's policy refuses, with 412, a new object that has no KMS key.
+    require_kms_key: bool = False
 
     hierarchical: bool = False
     # How many polls a folder rename stays unfinished for.

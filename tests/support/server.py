@@ -96,6 +96,10 @@ class Server:
         for name in sorted(names):
             target.write(name, [data], {}, hold=not self._bare)
 
+    def append(self, name: str, data: bytes, *, finalize: bool = False) -> dict:
+        """Begin or extend an object of a zonal bucket, within one generation, and return its resource."""
+        return copy.deepcopy(self._bucket(None).append(name, data, finalize=finalize).resource)
+
     def get(self, name: str, *, bucket: str | None = None) -> bytes | None:
         """Give an object's stored bytes, or None if it is missing."""
         source = self._bucket(bucket)

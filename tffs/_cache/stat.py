@@ -57,6 +57,9 @@ class StatCache:
         path, entries = entry.stat.path, self._entries
         if entry.stat.is_dir or path.endswith("/") or not self._is_current(owner, path, entry.stamp):
             return
+        if entry.stat.abridged:
+            self.drop(owner, path)
+            return
         known = entries.pop((owner, path), None)
         entries[owner, path] = known if known is not None and known.stamp > entry.stamp else entry
         if len(entries) > self._max_entries:
@@ -70,7 +73,8 @@ class StatCache:
             if owner.ttl and clock() <= expiry and not stat.is_dir and stat.path[-1:] != "/":
                 key = owner, stat.path
                 known = entries.pop(key, None)
-                entries[key] = known if known is not None and known.stamp > stamp else Entry(stat, stamp)
+                if not stat.abridged:
+                    entries[key] = known if known is not None and known.stamp > stamp else Entry(stat, stamp)
                 if len(entries) > most:
                     try:  # noqa: SIM105 - `suppress` would slow long listings down
                         entries.popitem(last=False)

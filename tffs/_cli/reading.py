@@ -25,7 +25,7 @@ PathsOrHere = Annotated[list[str] | None, Argument(metavar="PATH", help="Paths o
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Human = Annotated[bool, Option("-h", "--human-readable", help="Print sizes in KiB, MiB and so on.")]
 
-_FIELDS = [field.name for field in fields(Stat) if field.name != "native"]
+_FIELDS = [field.name for field in fields(Stat) if field.repr]
 
 
 def ls(

@@ -41,4 +41,6 @@ def presented(at: Location, stat: Stat) -> Stat:
         content_encoding=stat.content_encoding,
         metadata=user_metadata(stat),
         is_link=stat.is_link,
+        abridged=stat.abridged,
+        growing=stat.growing,
     )

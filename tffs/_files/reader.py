@@ -33,7 +33,7 @@ class Reader:
         self._corrupt: DataLossError | None = None
         try:
             if known is not None:
-                self._source = self._store.open_version(known)
+                self._source = self._store.open_version(self._store.complete(known))
             else:
                 directories.require_file_spelling(at)
                 self._source = self._store.open_current(at.path, start, stop)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -152,6 +153,10 @@ class Store:
         call = partial(self._driver.stat_version, path, version)
         return self._errors.checked(self._calls.retry(path, call, "stat"), path)
 
+    def complete(self, stat: Stat) -> Stat:
+        """`stat` with the checksum and the true size, if a listing has left them out."""
+        return self.stat_version(stat.path, str(stat.version)) if stat.abridged else stat
+
     def list(self, prefix: str, options: ListOptions = _EVERYTHING) -> Generator[Stat, None, None]:
         """One directory as the driver gives it, marker included."""
         ranges = RangeOptions(starts_with=options.starts_with, limit=options.limit)
@@ -230,10 +235,12 @@ class Store:
     def put(self, path: str, options: CreateOptions, data: bytes) -> Stat:
         """Write a file that is in memory whole, and so can be sent again."""
         crc = self.extend_crc(0, data) if self.extend_crc else None
+        key = self._new_key()
 
         def attempt() -> Stat:
             step = min(self.link.upload_limit.size or len(data), len(data))
-            upload = self._create(path, replace(options, size=len(data) if step == len(data) else None))
+            size = len(data) if step == len(data) else None
+            upload = self._create(path, replace(options, size=size, idempotency_key=key))
             try:
                 for start in range(0, len(data), step or 1):
                     upload.write(data[start : start + step])
@@ -265,16 +272,18 @@ class Store:
             self._calls.once(upload.path, partial(upload._in_turn, upload._upload.abort))
 
     def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
-        attempt = partial(self._driver.copy, source, path, options)
+        attempt = partial(self._driver.copy, source, path, replace(options, idempotency_key=self._new_key()))
         return self._publish(path, options, attempt, source.size, source.crc32c)
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions, crc: int | None) -> Stat:
         if not commit.is_conditional(options) and self.supports_metadata:
             options = commit.with_token(options)  # the first success may delete the parts, so it cannot be repeated
-        attempt = partial(self._driver.compose, parts, path, options)
+        attempt = partial(self._driver.compose, parts, path, replace(options, idempotency_key=self._new_key()))
         return self._publish(path, options, attempt, sum(part.size for part in parts), crc)
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
+        options = replace(options, idempotency_key=self._new_key())
+
         def attempt() -> bool:
             self._driver.rename(source, path, options)
             return True
@@ -293,7 +302,9 @@ class Store:
 
     def delete(self, path: str, version: str | None) -> None:
         """Delete a file. With a version, a retry cannot delete a newer one."""
-        options = DeleteOptions(if_version=version if self.supports_if_version else None)
+        options = DeleteOptions(
+            if_version=version if self.supports_if_version else None, idempotency_key=self._new_key()
+        )
 
         def attempt() -> bool:
             self._driver.delete(path, options)
@@ -328,6 +339,9 @@ class Store:
 
     def make_bucket(self, path: str, options: BucketOptions) -> None:
         self._calls.retry(path, partial(self._driver.make_bucket, path, options))
+
+    def _new_key(self) -> str | None:
+        return os.urandom(16).hex() if self.remote else None
 
     def _create(self, path: str, options: CreateOptions) -> Upload:
         upload = self._driver.create(path, options)

@@ -5,6 +5,7 @@ import secrets
 from tests.support.proxy.calls import Call
 from tests.support.proxy.checks import Checks, check_preconditions, forbidden
 from tests.support.proxy.errors import Refusal
+from tests.support.proxy.keys import kms_field
 from tests.support.proxy.store import WRITABLE_FIELDS, Bucket, Object, Store
 from tests.support.rules import Rules
 
@@ -33,7 +34,7 @@ class Copies:
             composite = bucket.write(
                 call.name,
                 [bucket.read(source) for source in sources],
-                call.json.get("destination") or {},
+                (call.json.get("destination") or {}) | kms_field(call, self._rules),
                 components=sum(source.resource.get("componentCount", 1) for source in sources),
             )
             for name in spent:
@@ -46,6 +47,9 @@ class Copies:
         if token := call.query.get("rewriteToken"):
             if token not in self._rewrites:
                 raise Refusal(400, "Invalid rewrite token.")
+            if self._rules.expired_rewrites:
+                self._rules.expired_rewrites -= 1
+                raise Refusal(410, "The rewrite token has expired.")
             calls, generation = self._rewrites[token]
         first, second = sorted((bucket, target), key=lambda each: each.name)
         with first.lock, second.lock:
@@ -61,14 +65,15 @@ class Copies:
             self._checks.writable(target, call.destination, call.query)
             # Fields in the body replace all of the source's; they are not merged with them.
             fields = call.json if any(key in call.json for key in WRITABLE_FIELDS) else source.resource
-            copy = target.copy(bucket, source, call.destination, fields)
+            copy = target.copy(bucket, source, call.destination, fields | kms_field(call, self._rules))
         if call.verb == "copyTo":
             return copy
         return progress | {"totalBytesRewritten": str(source.size), "done": True, "resource": copy.resource}
 
     def move(self, call: Call, bucket: Bucket) -> Object:
         if not self._rules.move:
-            raise Refusal(404, "Not Found") if call.request.body else Refusal(400, "Bad Request")
+            undecoded = Refusal(400, "Metadata in the request couldn't decode", reason="Bad Request")
+            raise Refusal(404, "Not Found") if call.request.body else undecoded
         if call.name == call.destination:
             raise Refusal(400, "The source and destination object names must be different.")
         with bucket.lock:

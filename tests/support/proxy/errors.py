@@ -8,6 +8,7 @@ _REASONS = {
     403: "forbidden",
     404: "notFound",
     409: "conflict",
+    410: "gone",
     412: "conditionNotMet",
     416: "requestedRangeNotSatisfiable",
     429: "rateLimitExceeded",
@@ -17,9 +18,10 @@ _REASONS = {
 class Refusal(Exception):
     """Ends a request with an error status."""
 
-    def __init__(self, status: int, message: str, *, headers=()):
+    def __init__(self, status: int, message: str, *, headers=(), reason: str | None = None):
         super().__init__(message)
         self.status, self.message, self.headers = status, message, Headers(headers)
+        self.reason = reason or _REASONS.get(status, "backendError")
 
     def reply(self, *, plain: bool = False) -> Reply:
         """Give the JSON form or, with `plain`, the bare text that media requests get."""
@@ -28,7 +30,7 @@ class Refusal(Exception):
         if plain:
             reply = Reply(self.status, self.message.encode(), Headers({"content-type": "text/html; charset=UTF-8"}))
         else:
-            cause = {"domain": "global", "reason": _REASONS.get(self.status, "backendError"), "message": self.message}
+            cause = {"domain": "global", "reason": self.reason, "message": self.message}
             reply = json_reply(
                 {"error": {"code": self.status, "message": self.message, "errors": [cause]}}, self.status
             )

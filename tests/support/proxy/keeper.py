@@ -24,6 +24,7 @@ class Keeper:
         self.uploads = Uploads(self.rules, self._checks)
         copies = Copies(self.rules, self._checks, store)
         folders = Folders(self.rules)
+        self._first_replies: dict[str, Reply] = {}
         self._handlers = {
             "metadata": self._current,
             "patch": self._patch,
@@ -43,6 +44,15 @@ class Keeper:
         }
 
     def answer(self, call: Call) -> Reply:
+        token = call.request.headers.get("x-goog-gcs-idempotency-token")
+        if not (token and self.rules.idempotency):
+            return self._answer(call)
+        reply = self._first_replies.get(token) or self._answer(call)
+        if reply.status < 400:
+            self._first_replies[token] = reply
+        return reply
+
+    def _answer(self, call: Call) -> Reply:
         try:
             result = self._dispatch(call)
             if isinstance(result, Reply):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from tests.support.proxy.calls import Call
 from tests.support.proxy.errors import Refusal, integer
+from tests.support.proxy.keys import as_listed
 from tests.support.proxy.store import Bucket, under
 from tests.support.rules import Rules
 
@@ -38,7 +39,7 @@ def page(call: Call, bucket: Bucket, rules: Rules) -> dict:
         markers = call.flag("includeTrailingDelimiter")
         prefixes = [name for name, folded in entries if folded]
         items = [
-            bucket.objects[name].resource
+            as_listed(bucket.objects[name].resource)
             for name, folded in entries
             if not folded or (markers and name in bucket.objects)
         ]

@@ -30,6 +30,7 @@ def serve(call: Call, bucket: Bucket, found: Object, rules: Rules) -> Reply | No
         return None
 
     headers = _describe(resource, public=rules.public_bucket or found.name in rules.public)
+    headers["x-goog-stored-content-length"] = str(found.size)
     if span is None:
         hashes = {"crc32c": resource["crc32c"], "md5": resource.get("md5Hash")}
         headers["x-goog-hash"] = ",".join(f"{name}={value}" for name, value in hashes.items() if value)
@@ -73,6 +74,5 @@ def _describe(resource: dict, *, public: bool) -> Headers:
             "x-goog-metageneration": resource["metageneration"],
             "x-goog-storage-class": resource["storageClass"],
             "x-goog-stored-content-encoding": resource.get("contentEncoding", "identity"),
-            "x-goog-stored-content-length": resource["size"],
         }
     )

@@ -47,7 +47,8 @@ class Object:
 
     @property
     def size(self) -> int:
-        return int(self.resource["size"])
+        """The true one. The resource of an unfinalized object lags behind it."""
+        return int(self.resource["size"]) if self.held is None else sum(map(len, self.held))
 
     @property
     def generation(self) -> int:
@@ -139,6 +140,7 @@ class Bucket:
         self, name: str, pieces: Sequence[bytes], fields: dict, *, components: int | None = None, hold: bool = False
     ) -> Object:
         """Store a new generation. A composite has `components`, and no MD5."""
+        kept = {key: fields[key] for key in ("kmsKeyName", "timeFinalized") if fields.get(key)}
         fields = {key: fields[key] for key in WRITABLE_FIELDS if fields.get(key)}
         fields.setdefault("contentType", "application/octet-stream")
         size = sum(map(len, pieces))
@@ -168,6 +170,7 @@ class Bucket:
                 "timeCreated": now,
                 "updated": now,
                 **fields,
+                **kept,
             }
             return self.index(Object(resource, held))
 
@@ -175,6 +178,15 @@ class Bucket:
         """Store the bytes of `found` under `name`. The caller holds the lock of `source`."""
         components = found.resource.get("componentCount")
         return self.write(name, [source.read(found)], fields, components=components, hold=found.held is not None)
+
+    def append(self, name: str, data: bytes, *, finalize: bool) -> Object:
+        """Act as a zonal bucket's gRPC writer. Size and checksum stay an empty object's until it finalizes."""
+        with self.lock:
+            found = self.find(name) or self.write(name, [], {"storageClass": "RAPID"}, hold=True)
+            held = (*found.held, data)
+            final = {"size": str(sum(map(len, held))), "crc32c": crc32c(held), "timeFinalized": timestamp()}
+            resource = {key: value for key, value in found.resource.items() if key != "md5Hash"}
+            return self.index(Object(resource | final if finalize else resource, held))
 
     def remove(self, name: str) -> None:
         with self.lock:

@@ -12,6 +12,7 @@ from tests.support.proxy.calls import Call
 from tests.support.proxy.checks import Checks, check_name
 from tests.support.proxy.errors import Refusal
 from tests.support.proxy.fields import select
+from tests.support.proxy.keys import kms_field
 from tests.support.proxy.store import Bucket, Object, crc32c, encode_crc32c, md5
 from tests.support.rules import Rules
 from tests.support.wire import Headers, Reply
@@ -133,7 +134,8 @@ class Uploads:
         implied = {"contentType": call.data_type, "contentEncoding": call.query.get("contentEncoding")}
         with bucket.lock:
             self._checks.writable(bucket, call.name, call.query)
-            return bucket.write(call.name, pieces, implied | {k: v for k, v in call.json.items() if v is not None})
+            given = {k: v for k, v in call.json.items() if v is not None}
+            return bucket.write(call.name, pieces, implied | given | kms_field(call, self._rules))
 
 
 def _position(header: str | None, length: int) -> tuple[int, int | None]:

@@ -24,7 +24,7 @@ _Plan = tuple[int, int, dict[int, int]]  # the range to fetch, and the eviction 
 
 
 def is_cacheable(stat: Stat) -> bool:
-    return stat.cacheable and stat.version is not None and not stat.is_dir
+    return stat.cacheable and stat.version is not None and not (stat.is_dir or stat.abridged)
 
 
 class DiskFiles:

@@ -20,28 +20,20 @@ from tffs import _api
 from tffs._base import process, registry, uri
 from tffs._base.uri import PathArg
 from tffs._files import buckets, directories
-from tffs._files.paths import make_parent
 from tffs._filesystem import FileSystem
 from tffs._mounts import Location
 from tffs._trees import walking
-from tffs.errors import (
-    AlreadyExistsError,
-    InvalidArgumentError,
-    IsDirectoryError,
-    NotDirectoryError,
-    NotFoundError,
-    OpError,
-    UnimplementedError,
-)
+from tffs.errors import AlreadyExistsError, NotDirectoryError, NotFoundError, OpError, UnimplementedError
 from tffs.fsspec import _callers, _coroutines, _files, _listing, _reading, _removing, _transfers
 from tffs.fsspec._arguments import (
     FILES_AHEAD,
+    Offsets,
     Paths,
     as_list,
-    as_range,
     check_choice,
     check_depth,
     is_single,
+    ranges_for,
     write_mode,
 )
 from tffs.fsspec._info import Info, describe, is_directory, modified
@@ -254,19 +246,14 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
     def cat_ranges(
         self,
         paths: list[PathArg],
-        starts: Iterable[int | None] | int | None,
-        ends: Iterable[int | None] | int | None,
+        starts: Offsets,
+        ends: Offsets,
         max_gap: int | None = None,
         on_error: str = "return",
         **options: Any,
     ) -> list[bytes | OpError]:
         """The ranges of one file come from one version of it, and near ones share a request."""
-        if is_single(paths):
-            raise TypeError("cat_ranges takes a list of paths, one for each range")
-        starts, ends = (list(each) if isinstance(each, Iterable) else [each] * len(paths) for each in (starts, ends))
-        if not len(paths) == len(starts) == len(ends):
-            raise InvalidArgumentError("paths, starts and ends differ in length; give one of each for each range")
-        return _reading.cat_ranges(self, paths, list(map(as_range, starts, ends)), on_error, options.get("raw", False))
+        return _reading.cat_ranges(self, paths, ranges_for(paths, starts, ends), on_error, options.get("raw", False))
 
     def pipe_file(self, path: PathArg, value: Any = None, mode: str = "overwrite", **options: Any) -> None:
         data = memoryview(options.pop("data", value))  # gcsfs's name for it
@@ -310,17 +297,10 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         _transfers.put_file(_disk()._at(lpath), self._at(rpath), open_target, callback)
 
     def cp_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
-        make_parent(self._at(path2))
-        try:
-            self._core.copy(self._url(path1), self._url(path2))
-        except IsDirectoryError:
-            if self.isfile(path1):
-                raise
-            self.makedirs(path2, exist_ok=True)
+        _transfers.cp_file(self._at(path1), self._at(path2))
 
     def mv_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
-        make_parent(self._at(path2))
-        self._core.rename(self._url(path1), self._url(path2))
+        _transfers.mv_file(self._at(path1), self._at(path2))
 
     def get(
         self,

@@ -10,6 +10,7 @@ from tffs._files import bulk
 from tffs.errors import InvalidArgumentError
 
 Paths = PathArg | Iterable[PathArg]
+Offsets = Iterable[int | None] | int | None
 
 FILES_AHEAD = 64
 
@@ -41,3 +42,13 @@ def as_range(start: int | None, end: int | None) -> bulk.Range:
     """In fsspec a range that ends before it starts is empty."""
     start = start or 0
     return start, start if end is not None and 0 <= end < start else end
+
+
+def ranges_for(paths: list[PathArg], starts: Offsets, ends: Offsets) -> list[bulk.Range]:
+    """One range for each path. A single start or end holds for all of them."""
+    if is_single(paths):
+        raise TypeError("cat_ranges takes a list of paths, one for each range")
+    starts, ends = (list(each) if isinstance(each, Iterable) else [each] * len(paths) for each in (starts, ends))
+    if not len(paths) == len(starts) == len(ends):
+        raise InvalidArgumentError("paths, starts and ends differ in length; give one of each for each range")
+    return list(map(as_range, starts, ends))

@@ -42,11 +42,8 @@ def cat(
     """`on_error` is one of fsspec's, or "return missing", which raises any other failure."""
 
     def checked(result: bytes | OpError) -> bytes | OpError:
-        if (
-            isinstance(result, OpError)
-            and on_error != "return"
-            and (on_error == "raise" or not isinstance(result, _MISSING))
-        ):
+        tolerated = on_error == "return" or (on_error != "raise" and isinstance(result, _MISSING))
+        if isinstance(result, OpError) and not tolerated:
             raise result
         return result
 

@@ -151,6 +151,21 @@ def put_file(source: Location, target: Location, open_target: Callable[[], Any],
             copy.stream_to_stream(content, file, advancing(callback, lambda: directories.stat(source).size))
 
 
+def cp_file(source: Location, target: Location) -> None:
+    make_parent(target)
+    try:
+        copy.copy(source, target, overwrite=True)
+    except IsDirectoryError:
+        if directories.isfile(source):
+            raise
+        makedirs(target)
+
+
+def mv_file(source: Location, target: Location) -> None:
+    make_parent(target)
+    moving.rename(source, target, overwrite=True)
+
+
 def advancing(callback: Any, size: Callable[[], int | None]) -> copy.Advance:
     """Pass a copy's progress on to one of fsspec's callbacks."""
     if callback is not DEFAULT_CALLBACK:  # for a gzip-encoded object, the size costs a pass over it

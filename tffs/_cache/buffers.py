@@ -6,7 +6,6 @@ import ctypes
 import mmap
 import weakref
 from collections import deque
-from contextlib import suppress
 
 
 class _Loan(weakref.ref["ctypes.Array[ctypes.c_char]"]):
@@ -32,9 +31,6 @@ class Buffers:
             memory = loan.memory
         except IndexError:
             memory = mmap.mmap(-1, self.size, access=mmap.ACCESS_COPY)  # private, so that a fork does not share it
-            if hasattr(mmap, "MADV_HUGEPAGE"):
-                with suppress(OSError):
-                    memory.madvise(mmap.MADV_HUGEPAGE)
         owner = (ctypes.c_char * self.size).from_buffer(memory)
         loan = _Loan(owner, self._returned.append)
         loan.memory = memory

@@ -93,6 +93,7 @@ class ReadAhead(Source):
                 self._plan(held.stop, stop)
             return held.segment
         self._leave_range()
+        self._range = held = None  # so that the next request can have its buffer
         while True:
             end = min(self._first_stop(position, stop), size)
             found, new = cache.demand(self._file, position, end, self._load)
@@ -154,9 +155,9 @@ class ReadAhead(Source):
                 self._range = None  # it is still in the cache, which may now evict it
 
     def _share(self) -> int:
-        """This reader's part of the budget: the scans of a process share half of it."""
+        """This reader's part of the budget: the scans of a process share one window, and half the budget at most."""
         cache = self._cache
-        return min(_WINDOW_UNITS * cache.unit, cache.capacity // 2 // max(1, len(cache.scans)))
+        return min(_WINDOW_UNITS * cache.unit, cache.capacity // 2) // max(1, len(cache.scans))
 
     def _link_window(self) -> int:
         """More than this would only take bandwidth from the bytes that are needed next."""

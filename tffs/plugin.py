@@ -22,6 +22,7 @@ __all__ = [
     "Page",
     "RangeOptions",
     "ReadOptions",
+    "ResumedUpload",
     "SignOptions",
     "Stat",
     "Task",
@@ -229,6 +230,19 @@ class Upload(Protocol):
 
     def abort(self) -> None:
         """Discard the bytes and leave the old file. Also called after a `write` or `commit` that raised."""
+
+
+class ResumedUpload(Upload, Protocol):
+    """An upload that may begin with the bytes of an earlier one. `abort` discards those too."""
+
+    def kept(self) -> Iterable[bytes]:
+        """The bytes that it has already. The core reads them all before the first `write`."""
+
+    def write(self, data: bytes | memoryview) -> None:
+        """Take the next bytes. A view is valid only until this returns."""
+
+    def suspend(self) -> None:
+        """End the upload, and keep its bytes for the next `Driver.resume`."""
 
 
 class Task(Protocol[_T_co]):
@@ -468,6 +482,13 @@ class Driver:
         rewrites the file. Parts other than `path` are temporary, and the driver may delete them on success.
         """
         raise UnimplementedError("this store cannot join files")
+
+    def resume(self, path: str, key: str, options: CreateOptions) -> ResumedUpload:
+        """As `create`, but go on from the bytes of an unfinished upload to `path` that had the same `key`.
+
+        With it, an interrupted download into a store that is not remote resumes. The default starts again.
+        """
+        raise UnimplementedError("this store keeps no unfinished uploads")
 
     def signed_url(self, path: str, options: SignOptions) -> str:
         """Make a temporary link that needs no credentials."""

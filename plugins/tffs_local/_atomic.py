@@ -21,6 +21,7 @@ class AtomicUpload:
     """`mode` gives the permission bits; by default the umask's, or with its owner those of the file replaced."""
 
     _fd = -1
+    _named: bool
 
     def __init__(self, path: str, options: CreateOptions, mode: int | None = None) -> None:
         self._path = path
@@ -40,18 +41,9 @@ class AtomicUpload:
             if not options.if_absent:
                 os.close(os.open(self._target, os.O_WRONLY))  # a rename alone would ignore that it is read-only
             mode = stat.S_IMODE(old) if mode is None else mode
-        directory = os.path.dirname(self._target)
-        self._temporary = os.path.join(directory, f".tffs-part-{os.urandom(12).hex()}")
-        bits = 0o666 if mode is None else 0o600
-        try:
-            self._fd, self._named = os.open(directory, _NAMELESS | os.O_WRONLY, bits), False
-        except OSError:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-            self._fd, self._named = os.open(self._temporary, flags, bits), True
         self._mode = mode
         self._owner = os.getpid()
-        if self._named and not options.durable:  # one of many copies, whose thread an exit does not wait for
-            weakref.finalize(self, _unlink, self._temporary, self._owner)
+        self._open_temporary(0o666 if mode is None else 0o600)
 
     def abort(self) -> None:
         fd, self._fd = self._fd, -1
@@ -62,7 +54,7 @@ class AtomicUpload:
 
     __del__ = abort
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._require_open()
         view = memoryview(data)
         while view:
@@ -89,6 +81,17 @@ class AtomicUpload:
             os.replace(self._temporary, self._target)
         self.abort()
         return result
+
+    def _open_temporary(self, bits: int) -> None:
+        directory = os.path.dirname(self._target)
+        self._temporary = os.path.join(directory, f".tffs-part-{os.urandom(12).hex()}")
+        try:
+            self._fd, self._named = os.open(directory, _NAMELESS | os.O_WRONLY, bits), False
+        except OSError:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+            self._fd, self._named = os.open(self._temporary, flags, bits), True
+        if self._named and not self._options.durable:  # one of many copies, whose thread an exit does not wait for
+            weakref.finalize(self, _unlink, self._temporary, self._owner)
 
     def _take_free_name(self) -> bool:
         try:

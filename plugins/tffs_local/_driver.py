@@ -19,7 +19,7 @@ from tffs.errors import (
     NotFoundError,
     UnimplementedError,
 )
-from tffs.plugin import CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, Stat
+from tffs.plugin import CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, ResumedUpload, Stat
 from tffs_local._atomic import AtomicUpload, link
 from tffs_local._stat import describe
 
@@ -75,6 +75,14 @@ class LocalDriver(Driver):
     def create(self, path: str, options: CreateOptions) -> AtomicUpload:
         return AtomicUpload(_valid(path), options)
 
+    def resume(self, path: str, key: str, options: CreateOptions) -> ResumedUpload:
+        if os.name != "posix":
+            raise UnimplementedError("resuming takes the file locks of POSIX")
+        upload: ResumedUpload = self.context.import_module("tffs_local._resumable").ResumableUpload(
+            _valid(path), key, options
+        )
+        return upload
+
     def delete(self, path: str, options: DeleteOptions) -> None:
         os.unlink(_valid(path))
 
@@ -93,7 +101,7 @@ class LocalDriver(Driver):
             upload = AtomicUpload(path, options, os.stat(source.path).st_mode & 0o777)
             try:
                 for piece in download.body:
-                    upload.write(bytes(piece))
+                    upload.write(piece)
                 return upload.commit()
             finally:
                 upload.abort()

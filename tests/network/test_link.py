@@ -147,3 +147,18 @@ def test_a_driver_that_states_no_least_chunk_gets_no_smaller_ones():
     for _ in range(4):
         limit.note_failure(16 * MIB)
     assert limit.size is None
+
+
+@pytest.mark.parametrize(("rate", "at_once"), [(100_000, 4), (1e9, 12)])
+def test_sync_starts_as_many_files_as_the_link_carries(server, measured, threads, tmp_path, rate, at_once):
+    for number in range(12):
+        (tmp_path / str(number)).write_bytes(bytes(200 * KIB))
+    measured(rate)
+    gate, reports = server.faults.add(Gate(), kind="upload", times=None), []
+    result = threads.submit(tffs.sync, tmp_path, server.url("d"), progress=reports.append)
+    gate.wait(at_once)
+    seen = len(reports)
+    until(lambda: len(reports) > seen + 1)
+    assert server.log.kinds.count("upload") == at_once
+    gate.release()
+    assert len(result.result().copied) == 12

@@ -24,8 +24,6 @@ from tffs.plugin import Stat
 _GROWTH = 8  # the window, as a multiple of the bytes read in sequence
 _WINDOW_UNITS = 96
 _FEWEST_WINDOW_UNITS = 2
-_UNMEASURED_WINDOW_UNITS = 16
-_CERTAIN_WINDOWS = 4  # how much further ahead a reader goes for bytes that it has asked for than on a guess
 _RANGES_PER_WINDOW = 12
 _FEWEST_RANGES = 2
 _MISSES_PER_DOUBLING = 4
@@ -125,7 +123,8 @@ class ReadAhead(Source):
             self._fetches.extend(self._fetch(offset, min(offset + step, stop)) or ())
 
     def prefetch_limit(self) -> int:
-        return min(self._share(), _CERTAIN_WINDOWS * self._link_window())
+        link = self._store.link
+        return min(self._share(), max(self._cache.largest_range, link.most_in_flight(link.down)))
 
     def prefetch_checksum(self) -> None:
         entry = self._file.entry
@@ -160,9 +159,8 @@ class ReadAhead(Source):
         return min(_WINDOW_UNITS * cache.unit, cache.capacity // 2) // max(1, len(cache.scans))
 
     def _link_window(self) -> int:
-        """More than this would only take bandwidth from the bytes that are needed next."""
         link, unit = self._store.link, self._cache.unit
-        return max(_FEWEST_WINDOW_UNITS * unit, link.window(link.down) or _UNMEASURED_WINDOW_UNITS * unit)
+        return max(_FEWEST_WINDOW_UNITS * unit, link.window(link.down))
 
     def _begin_run(self, start: int, stop: int) -> None:
         """Start afresh, with the first read after an open or a seek."""

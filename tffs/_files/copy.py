@@ -7,12 +7,13 @@ from contextlib import closing
 from typing import IO, Protocol
 
 from tffs._base.settings import MIB
-from tffs._files import attributes, directories, paths
+from tffs._files import attributes, directories, paths, resume
 from tffs._files.reader import Reader
 from tffs._files.restart import restarting
 from tffs._files.streams.reading import decoded, open_reader
 from tffs._files.writer import Writer, refuse_existing
 from tffs._mounts import Location
+from tffs._store.link import Direction, Link
 from tffs.errors import FileChangedError, NotFoundError, UnimplementedError
 from tffs.plugin import CreateOptions, Stat
 
@@ -62,6 +63,8 @@ def copy_version(source: Location, stat: Stat, target: Location, options: Create
             pass
     if _may_be_special(source, stat):
         _require_empty(source, stat)
+    if (downloaded := resume.download(source, stat, target, options, advance)) is not None:
+        return downloaded
     with closing(Reader(source, stat)) as reader:
         if reader.gzipped and not store.supports_metadata:  # the target could not say that it is encoded
             with decoded(reader) as content:
@@ -94,6 +97,13 @@ def memory_needed(source: Location, size: int, target: Location) -> int:
     settings = target.store.settings
     chunks = _COMPOSITE_CHUNKS_HELD if settings.composite_uploads else _CHUNKS_HELD
     return min(_CHUNKS_HELD * size, max(chunks * settings.chunk_size, _READ_MEMORY))
+
+
+def link_used(source: Location, target: Location) -> tuple[Link, Direction] | None:
+    """The way over the network that limits a copy, if its bytes take one."""
+    if target.store.remote:
+        return None if _is_server_side(source, target) else (target.store.link, target.store.link.up)
+    return (source.store.link, source.store.link.down) if source.store.remote else None
 
 
 def _is_server_side(source: Location, target: Location) -> bool:

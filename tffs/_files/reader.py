@@ -6,7 +6,7 @@ import gzip
 import io
 import traceback
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -83,6 +83,19 @@ class Reader:
         except OpError as error:
             traceback.clear_frames(error.__traceback__)  # or an error that the caller keeps would keep the buffer
             raise
+
+    def resume_after(self, pieces: Iterable[bytes]) -> int:
+        """Take `pieces` for the file's first bytes, so that they are checked with the rest. Return where to read on.
+
+        If they are too many, or all the file's bytes and wrong, DataLossError comes from the next read.
+        """
+        extend = self._store.extend_crc
+        assert extend is not None
+        for piece in pieces:
+            self._checked, self._crc = self._checked + len(piece), extend(self._crc, piece)
+        if self._checked >= self.stat.size and (self._checked, self._crc) != (self.stat.size, self.stat.crc32c):
+            self._corrupt = DataLossError("the bytes of an earlier download are not this file's", self.at.url)
+        return self._checked
 
     def prefetch(self, start: int, stop: int) -> None:
         self._source.prefetch(start, min(stop, self.stat.size))

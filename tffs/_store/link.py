@@ -10,6 +10,8 @@ LARGE_BODY = 256 * KIB  # the time of a smaller one says nothing about throughpu
 
 _ROUND_TRIPS_AHEAD = 8
 _SECONDS_AHEAD = 0.4
+_UNMEASURED_WINDOW = 8 * MIB
+_CERTAIN_WINDOWS = 4
 _SUCCESSES_PER_DOUBLING = 16
 _NO_LIMIT_FROM = 64 * MIB
 _WAITING_SHARE = 0.8  # the most of a request's time that is put down to latency
@@ -102,9 +104,13 @@ class Link:
         """How much of a request that took this long was spent on its body."""
         return seconds - min(self.latency, _WAITING_SHARE * seconds)
 
-    def window(self, direction: Direction) -> int | None:
-        """The bytes to keep in flight, or None until that is known.
+    def window(self, direction: Direction) -> int:
+        """The bytes to fetch ahead on a guess. More would only take bandwidth from those that are needed next.
 
         It is several times what fills the link as measured, so it grows for as long as more requests bring more.
         """
-        return int(direction.total * max(_SECONDS_AHEAD, _ROUND_TRIPS_AHEAD * self.latency)) or None
+        return int(direction.total * max(_SECONDS_AHEAD, _ROUND_TRIPS_AHEAD * self.latency)) or _UNMEASURED_WINDOW
+
+    def most_in_flight(self, direction: Direction) -> int:
+        """The same for bytes that are certainly wanted. More would make every request slow, and none end sooner."""
+        return _CERTAIN_WINDOWS * self.window(direction)

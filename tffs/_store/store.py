@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 from tffs._base import uri
 from tffs._base.cancellation import check_cancelled
@@ -26,6 +26,7 @@ from tffs.plugin import (
     Driver,
     ListOptions,
     RangeOptions,
+    ResumedUpload,
     SignOptions,
     Stat,
     Upload,
@@ -258,7 +259,23 @@ class Store:
     def begin_upload(self, path: str, options: CreateOptions) -> OpenUpload:
         return OpenUpload(path, options, self._calls.retry(path, partial(self._create, path, options)))
 
-    def write_upload(self, upload: OpenUpload, data: bytes) -> None:
+    def resume_upload(self, path: str, key: str, options: CreateOptions) -> OpenUpload | None:
+        """An upload with the bytes of an unfinished one that had this key. None if the driver cannot keep any."""
+        with suppress(UnimplementedError):
+            return OpenUpload(path, options, self._calls.direct(path, self._driver.resume, path, key, options))
+        return None
+
+    def kept_bytes(self, upload: OpenUpload) -> Iterator[bytes]:
+        pieces = self._calls.direct(upload.path, lambda: iter(cast("ResumedUpload", upload._upload).kept()))
+        while (piece := self._calls.direct(upload.path, lambda: next(pieces, None))) is not None:
+            yield piece
+
+    def suspend_upload(self, upload: OpenUpload) -> None:
+        with suppress(OpError):
+            self._calls.direct(upload.path, cast("ResumedUpload", upload._upload).suspend)
+
+    def write_upload(self, upload: OpenUpload, data: Piece) -> None:
+        """Only an upload from `resume_upload` takes a view."""
         call = partial(upload._in_turn, upload._upload.write, data)
         self._sending(len(data), partial(self._calls.once, upload.path, call, None, len(data)))
 

@@ -23,7 +23,6 @@ _BYTES_AHEAD = 96 * MIB
 _SMALLEST_CHARGE = 8 * KIB  # for a file that waits for its turn, so that tiny ones are bounded in number too
 _FIRST_REACH = 96  # files ahead of the caller, until it has had to wait
 _FEWEST_IN_FLIGHT = 4
-_WINDOWS_IN_FLIGHT = 4
 _TOP_UP_SECONDS = 0.005
 
 
@@ -113,8 +112,7 @@ class _Window:
 
     def _most_in_flight(self) -> int:
         """A few more than there are threads, so that none goes to sleep. On a thin link, what it carries soon."""
-        window = None if self._link is None else self._link.window(self._link.down)
-        room = _BYTES_AHEAD if window is None else min(_BYTES_AHEAD, _WINDOWS_IN_FLIGHT * window)
+        room = _BYTES_AHEAD if self._link is None else min(_BYTES_AHEAD, self._link.most_in_flight(self._link.down))
         return max(_FEWEST_IN_FLIGHT, min(self._pool.limit * 5 // 4, int(room / self._typical_size)))
 
     def _top_up(self) -> None:

@@ -1,4 +1,4 @@
-"""Copying or moving many files at once, within a budget of memory."""
+"""Copying or moving many files at once, within a budget of memory and what the link carries."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tffs._base import process
 from tffs._base.cancellation import cancelled_error, check_cancelled
 from tffs._base.pool import Task, wind_down
 from tffs._base.settings import MIB
-from tffs._files.copy import Advance, memory_needed, unwatched
+from tffs._files.copy import Advance, link_used, memory_needed, unwatched
 from tffs._trees.failures import Failures
 from tffs._trees.job import Job
 from tffs._trees.tally import INTERVAL, Outcome, Progress, Tally
@@ -22,6 +22,8 @@ Work = Callable[[Job, Advance], bool | None]
 _BUDGET = 176 * MIB
 _BUDGET_FOR_LARGEST = 144 * MIB  # the rest is kept for small files, so that they pass beside the large ones
 _REMOTE_FILES = 96
+_FEWEST_FILES = 4
+_LARGEST_REQUEST = 4 * MIB  # as far as the link is concerned; a larger file adapts its own ranges and chunks
 _LOCAL_FILES = 4  # more threads would only contend for the interpreter
 
 
@@ -69,7 +71,7 @@ class _Window:
         self._tasks: dict[Job, Task[Outcome]] = {}
         self._positions: dict[Job, int] = {}  # of the jobs that have begun
         self._finished: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        self._memory = 0
+        self._memory = self._on_the_link = 0
         self._aborted = False
 
     def drain(self) -> None:
@@ -77,6 +79,7 @@ class _Window:
             check_cancelled()
             for job in self._tally.failures.until_fatal(iter(self._next, None)):
                 self._memory += _memory(job)
+                self._on_the_link += _request_size(job)
                 self._tasks[job] = Task(partial(self._run, job))
                 self._pool.start(self._tasks[job])
             if not self._tasks:
@@ -89,6 +92,7 @@ class _Window:
             else:
                 self._tally.add(job, self._tasks.pop(job).result())
                 self._memory -= _memory(job)
+                self._on_the_link -= _request_size(job)
                 del self._positions[job]
             self._tally.report(lambda: sum(self._positions.copy().values()))
 
@@ -101,10 +105,14 @@ class _Window:
         """Some threads stay free for the chunks and ranges of large files."""
         return min(_REMOTE_FILES if self._remote else _LOCAL_FILES, max(1, self._pool.limit * 3 // 4))
 
+    def _link_is_full(self, job: Job) -> bool:
+        used = link_used(job.source, job.target) if len(self._tasks) >= _FEWEST_FILES else None
+        return used is not None and self._on_the_link >= used[0].most_in_flight(used[1])
+
     def _next(self) -> Job | None:
         """The largest file if there is room for it, since it takes longest; else the smallest."""
         waiting = self._waiting
-        if not waiting or len(self._tasks) >= self._most_in_flight():
+        if not waiting or len(self._tasks) >= self._most_in_flight() or self._link_is_full(waiting[0]):
             return None
         if not self._tasks or self._memory + _memory(waiting[0]) <= _BUDGET_FOR_LARGEST:
             return waiting.popleft()
@@ -125,6 +133,10 @@ class _Window:
 
 def _memory(job: Job) -> int:
     return memory_needed(job.source, job.stat.size, job.target)
+
+
+def _request_size(job: Job) -> int:
+    return min(job.stat.size, _LARGEST_REQUEST)
 
 
 def _outcome(work: Work, job: Job, advance: Advance) -> Outcome:

@@ -7,9 +7,10 @@ import sys
 import pytest
 
 import tffs
-from tests.core.conftest import fetched, until
+from tests.core.conftest import settled, until
 from tests.support.faults import Gate, Status
 from tffs import errors
+from tffs._base import process
 from tffs._cli import main
 
 MIB = 1 << 20
@@ -18,6 +19,11 @@ SIZE, STOP = 9 * MIB, 5 * MIB
 
 def from_the_stop_on(record):
     return int(record.range[6:].split("-")[0]) >= STOP
+
+
+def received():
+    """Counted by the client, since the server may see a request of the interrupted copy late."""
+    return tffs.stats()["bytes_read"]
 
 
 def parts(folder):
@@ -34,9 +40,9 @@ def data(server, tmp_path):
     with pytest.raises(errors.UnavailableError):
         tffs.copy(server.url("d/f"), tmp_path / "f")
     assert (tmp_path / "f").read_bytes() == b"old"
+    settled()
     server.faults.clear()
-    tffs.flush_caches()
-    server.log.clear()
+    process.reset()
     return content
 
 
@@ -51,7 +57,7 @@ def data(server, tmp_path):
 def test_only_the_rest_is_fetched(server, tmp_path, data, again):
     again(server.url("d"), tmp_path)
     assert (tmp_path / "f").read_bytes() == data
-    assert fetched(server) == SIZE - STOP
+    assert received() == SIZE - STOP
     assert os.listdir(tmp_path) == ["f"]
 
 
@@ -59,7 +65,7 @@ def test_another_version_starts_again(server, tmp_path, data):
     server.put("d/f", new := data[::-1])
     tffs.copy(server.url("d/f"), tmp_path / "f")
     assert (tmp_path / "f").read_bytes() == new
-    assert (fetched(server), os.listdir(tmp_path)) == (SIZE, ["f"])
+    assert (received(), os.listdir(tmp_path)) == (SIZE, ["f"])
 
 
 @pytest.mark.parametrize("size", [STOP, SIZE, SIZE + 1])
@@ -92,8 +98,7 @@ def test_a_killed_command_is_resumed_and_a_running_one_is_left_alone(server, tmp
         finally:
             command.kill()
     (tmp_path / "f").unlink()
-    tffs.flush_caches()
-    server.log.clear()
+    process.reset()
     assert main(arguments) == 0
     assert (tmp_path / "f").read_bytes() == data
-    assert (fetched(server), os.listdir(tmp_path)) == (SIZE - STOP, ["f"])
+    assert (received(), os.listdir(tmp_path)) == (SIZE - STOP, ["f"])

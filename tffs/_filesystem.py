@@ -235,7 +235,7 @@ class FileSystem:
     def scandir(self, path: PathArg) -> Iterator[Stat]:
         """Yield a stat for each entry of a directory as the store lists it. A missing directory raises at once."""
         at = self._locate(path)
-        entries = (presented(at, entry) for entry in directories.children(at))
+        entries = (presented(at, entry) for entry in directories.with_true_sizes(at.store, directories.children(at)))
         return itertools.chain(list(itertools.islice(entries, 1)), entries)
 
     def walk(

@@ -475,6 +475,17 @@ class Driver:
         """
         raise UnimplementedError("this store cannot rename")
 
+    def rename_tree(self, source: str, target: str) -> None:
+        """Move a flat store's directory in one atomic step, and wait for that. The default moves each file.
+
+        The core makes this call once, so the driver retries its own steps.
+
+        Raises:
+            AlreadyExistsError: the target exists, and nothing was moved.
+            OutcomeUnknownError: the move may still finish.
+        """
+        raise UnimplementedError("this store cannot rename a directory at once")
+
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
         """Publish the concatenation of up to 32 files, each at its version; the first may be `path` itself.
 

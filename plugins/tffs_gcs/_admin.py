@@ -18,7 +18,7 @@ _NO_SIGNER = (
 
 def sign(client: Client, bucket: str, name: str, options: SignOptions) -> str:
     signer = None if client.identity is None else client.identity.signer()
-    if signer is None:
+    if client.identity is None or signer is None:
         raise UnauthenticatedError(f"these credentials cannot sign a URL. {_NO_SIGNER}")
     from tffs_gcs._credentials import failure_of  # loaded, since there is an identity
 
@@ -34,13 +34,13 @@ def sign(client: Client, bucket: str, name: str, options: SignOptions) -> str:
                 expiration=timedelta(seconds=options.expires),
                 method=options.method,
                 version="v4",
-                api_access_endpoint=client.endpoint,
+                api_access_endpoint=client.public_endpoint,
                 credentials=signer,
                 query_parameters={"userProject": client.user_project} if client.user_project else None,
             )
         )
     except Exception as error:
-        failure = failure_of(error, "could not sign the URL", _NO_SIGNER)
+        failure = failure_of(error, "could not sign the URL", _NO_SIGNER, client.identity.request)
     raise failure
 
 

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from tffs import errors
 from tffs.errors import InvalidArgumentError, OpError, UnavailableError
 from tffs.plugin import Context, CreateOptions
+from tffs_gcs import _mtls, _redirects
 from tffs_gcs._objects import escape
 from tffs_gcs._transport import Body, Response, Route, Window, choose
 
@@ -39,20 +40,25 @@ class Client:
         emulator = os.environ.get("STORAGE_EMULATOR_HOST", "").strip()
         emulated = endpoint is None and emulator not in ("", "default")
         universe = os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or "googleapis.com"
+        certificate = None if emulated else _mtls.find_certificate(context)
         if emulated:
             self.endpoint = _endpoint(emulator, "STORAGE_EMULATOR_HOST", "http")
         else:
-            self.endpoint = _endpoint(endpoint or f"storage.{universe}", "the `endpoint` setting", "https")
+            host = endpoint or _mtls.default_host(universe, certificate)
+            self.endpoint = _endpoint(host, "the `endpoint` setting", "https")
+        # For those who have no certificate, such as the holder of a signed URL.
+        self.public_endpoint = self.endpoint.replace("//storage.mtls.googleapis.com", "//storage.googleapis.com")
         self.context = context
         self.user_project = user_project
         self.transport = choose(transport)
-        self.origin = self.transport.origin(Route(self.endpoint), context.timeout, context)
+        self.origin = self.transport.origin(Route(self.endpoint, certificate=certificate), context.timeout, context)
+        self._redirects = _redirects.Redirects(self.origin, context)
         self._base = urlsplit(self.endpoint).path
         self.identity: Identity | None = None
         if credentials is not None or not (anonymous or emulated):
             from tffs_gcs._credentials import Identity
 
-            self.identity = Identity(credentials, universe, context.timeout, self.transport.origin)
+            self.identity = Identity(credentials, universe, context.timeout, self.transport.origin, certificate)
 
     def target(self, url: str, query: Mapping[str, str]) -> str:
         if self.user_project is not None:
@@ -78,6 +84,10 @@ class Client:
                 self.identity.apply(sent)
             timeout = 4 * self.context.timeout if slow else None
             response = self.origin.request(method, target, sent, body, timeout, window)
+            if response.status < 300:
+                return response
+            if method == "GET":
+                response = self._redirects.follow(response, target, sent, timeout, window)
             if response.status != 401:
                 return response
             refusal = _message(response.read())

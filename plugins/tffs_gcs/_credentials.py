@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,13 +40,21 @@ from tffs.errors import (
     UnreachableError,
 )
 from tffs_gcs._client import one_line
-from tffs_gcs._transport import Origin, Route
+from tffs_gcs._transport import Certificate, Origin, Route
 
 log = logging.getLogger("tffs")
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _LONGEST_PATH = 256  # that is shown; a key in base64 is longer
+_LONGEST_SEARCH_PAUSE = 30.0
 _LOGIN = "Log in with `gcloud auth application-default login`, or name a key file in GOOGLE_APPLICATION_CREDENTIALS"
+_KINDS = {  # by a part of the name of google-auth's module
+    "oauth2.service_account": "a service account's key",
+    "oauth2.credentials": "a user's login or a token",
+    "compute_engine": "the metadata server",
+    "impersonated": "impersonation",
+    **dict.fromkeys(("identity_pool", "auth.aws", "pluggable", "external_account"), "identity federation"),
+}
 
 
 @dataclass(repr=False)
@@ -67,9 +77,16 @@ class _Headers(dict[str, str]):
 class AuthRequest(google.auth.transport.Request):
     """google-auth's requests, over the driver's own transport, so that proxies and CA bundles apply to them too."""
 
-    def __init__(self, timeout: float, origin: type[Origin]) -> None:
+    def __init__(self, timeout: float, origin: type[Origin], certificate: Certificate | None) -> None:
         self._timeout = timeout
         self._origin = origin
+        self._certificate = certificate
+        self._last = threading.local()
+
+    def met_outage(self) -> bool:
+        """Whether this thread's last reply said to try later. google-auth does not pass that on from STS or IAM."""
+        status, self._last.status = getattr(self._last, "status", 0), 0
+        return status in (408, 429) or status >= 500
 
     def __call__(
         self,
@@ -85,8 +102,10 @@ class AuthRequest(google.auth.transport.Request):
         # The metadata server is on the machine's own link, where no proxy can reach it.
         direct = any(name.lower() == "metadata-flavor" for name in headers or {})
         try:
-            origin = self._origin(Route(url, direct=direct), min(timeout or self._timeout, self._timeout))
+            route = Route(url, direct=direct, certificate=self._certificate)
+            origin = self._origin(route, min(timeout or self._timeout, self._timeout))
             response = origin.request(method, target, headers or {}, None if data is None else [data])
+            self._last.status = response.status
             return _Reply(response.status, _Headers(response.headers), response.read())
         except OpError as error:
             raise google.auth.exceptions.TransportError(error.message) from error  # type: ignore[no-untyped-call]
@@ -95,17 +114,21 @@ class AuthRequest(google.auth.transport.Request):
 class Identity:
     """Gives each request its headers. One thread finds or refreshes the credentials while the others wait."""
 
-    def __init__(self, given: Any, universe: str, timeout: float, origin: type[Origin]) -> None:
-        self.request = AuthRequest(timeout, origin)
+    def __init__(
+        self, given: Any, universe: str, timeout: float, origin: type[Origin], certificate: Certificate | None
+    ) -> None:
+        self.request = AuthRequest(timeout, origin, certificate)
         self._universe = universe
         self._lock = threading.Lock()
         self._failure: tuple[type[OpError], str] | None = None
         self._project: str | None = None
         self._credentials: Any = None if given is None else self._checked(_explicit(given))
-        self._searches_left = 2 if given is None else 0  # the second is for a metadata server that was slow to start
+        # A new pod's metadata server is slow to start, so a search that found nothing is repeated, ever more rarely.
+        self._next_search = 0.0 if given is None else math.inf
+        self._search_pause = 0.0
 
-    def credentials(self) -> Any:
-        """Valid credentials, which may be anonymous."""
+    def credentials(self, *, to_sign: bool = False) -> Any:
+        """Valid credentials, which may be anonymous. A private key needs no token `to_sign`."""
         credentials = self._credentials
         if credentials is None or not credentials.valid:
             with self._turn():
@@ -113,7 +136,7 @@ class Identity:
                     self._credentials = self._discover()
                     if _is_anonymous(self._credentials):
                         log.warning("no Google credentials were found, so only public data can be read. %s", _LOGIN)
-                if not self._credentials.valid:
+                if not (self._credentials.valid or (to_sign and _has_key(self._credentials))):
                     self._refresh()
                 credentials = self._credentials
         return credentials
@@ -125,7 +148,7 @@ class Identity:
 
     def signer(self) -> Any:
         """Credentials that can sign, or None. A service account whose key is not at hand has IAM sign for it."""
-        credentials = self.credentials()
+        credentials = self.credentials(to_sign=True)
         if isinstance(credentials, google.auth.credentials.Signing):
             return credentials
         if not (email := getattr(credentials, "service_account_email", None)):
@@ -141,12 +164,23 @@ class Identity:
         """After a 401 to a request with these headers: whether there is now something else to try."""
         with self._turn():
             if _is_anonymous(self._credentials):
-                if self._searches_left:
+                if time.monotonic() >= self._next_search:
                     self._credentials = self._discover()
                 return not _is_anonymous(self._credentials)
             if refused.get("authorization") == f"Bearer {self._credentials.token}":
                 self._refresh()
             return True
+
+    def describe(self) -> str:
+        """Whose login this is; before the first request, where it will be looked for."""
+        if self._credentials is not None:
+            return _in_words(self._credentials)
+        if named := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+            shown = repr(named) if os.path.exists(named) else "missing"  # the variable may hold a key by mistake
+            return f"the file in GOOGLE_APPLICATION_CREDENTIALS ({shown})"
+        if os.path.exists(path := _cloud_sdk.get_application_default_credentials_path()):  # type: ignore[no-untyped-call]
+            return f"gcloud's login ({path!r})"
+        return "the metadata server's if there is one, and else anonymous"
 
     def advice(self) -> str:
         if _is_anonymous(self._credentials):
@@ -180,12 +214,13 @@ class Identity:
             credentials, self._project = google.auth.default(scopes=_SCOPES, request=self.request)
         except Exception as error:
             if os.path.exists(path):
-                failure = failure_of(error, f"the credentials in {path!r} cannot be used", _LOGIN)
+                failure = failure_of(error, f"the credentials in {path!r} cannot be used", _LOGIN, self.request)
             elif isinstance(error, google.auth.exceptions.DefaultCredentialsError):
-                self._searches_left -= 1
+                self._next_search = time.monotonic() + self._search_pause
+                self._search_pause = min(2 * self._search_pause or 1.0, _LONGEST_SEARCH_PAUSE)
                 return google.auth.credentials.AnonymousCredentials()  # type: ignore[no-untyped-call]
             else:
-                failure = failure_of(error, "the search for credentials failed", _LOGIN)
+                failure = failure_of(error, "the search for credentials failed", _LOGIN, self.request)
         else:
             return self._checked(credentials)
         raise failure
@@ -206,18 +241,19 @@ class Identity:
             self._credentials.refresh(self.request)
         except Exception as error:
             failure = failure_of(
-                error, "could not get an access token", f"{_LOGIN}; for public data, set anonymous=True"
+                error, "could not get an access token", f"{_LOGIN}; for public data, set anonymous=True", self.request
             )
         else:
             return
         raise failure
 
 
-def failure_of(error: BaseException, what: str, remedy: str) -> OpError:
+def failure_of(error: BaseException, what: str, remedy: str, request: AuthRequest) -> OpError:
     """What google-auth raised, as an error to retry or to give up on. Raise it unchained: `error` may hold a token.
 
     Whatever the class, it never passes for an answer about the object, as a key file's FileNotFoundError would.
     """
+    outage = request.met_outage()
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, OpError):
         cause = cause.__cause__
@@ -226,12 +262,28 @@ def failure_of(error: BaseException, what: str, remedy: str) -> OpError:
     while error.args and isinstance(error.args[0], BaseException):
         error = error.args[0]
     if not isinstance(error, google.auth.exceptions.GoogleAuthError):
+        if outage:  # such as a gateway's page where JSON is due
+            return ThrottledError(f"{what}: the login service is unavailable")
         return UnauthenticatedError(f"{what}: {getattr(error, 'strerror', None) or type(error).__name__}. {remedy}")
     # Only the first argument: a second one is the server's whole reply.
     message = f"{what}: {one_line(str(error.args[0]) if error.args else '')}"
-    if error.retryable or "Metadata server unavailable" in message:
+    if outage or error.retryable or "Metadata server unavailable" in message:
         return ThrottledError(message)
     return UnauthenticatedError(f"{message}. {remedy}")
+
+
+def _in_words(credentials: Any) -> str:
+    if _is_anonymous(credentials):
+        return "anonymous"
+    module = type(credentials).__module__
+    kind = next((words for part, words in _KINDS.items() if part in module), "credentials of the caller's own")
+    account = getattr(credentials, "service_account_email", None) or getattr(credentials, "account", None)
+    return f"{kind}, as {one_line(str(account))}" if account else kind
+
+
+def _has_key(credentials: object) -> bool:
+    remote = isinstance(credentials, google.auth.impersonated_credentials.Credentials)
+    return isinstance(credentials, google.auth.credentials.Signing) and not remote
 
 
 def _is_anonymous(credentials: object) -> bool:

@@ -35,6 +35,7 @@ from tffs.plugin import (
 )
 from tffs_gcs import _admin, _batch, _objects, _zonal
 from tffs_gcs._client import Client, error_for, idempotency
+from tffs_gcs._folders import FolderRename
 from tffs_gcs._listing import Lister
 from tffs_gcs._rewrite import rewrite
 from tffs_gcs._transport import Response, Window
@@ -85,6 +86,9 @@ class GcsDriver(Driver):
     def describe(self) -> Mapping[str, str]:
         client, route = self._client, self._client.origin.route
         facts = {"transport": client.transport.words, "endpoint": client.endpoint}
+        facts["login"] = "anonymous" if client.identity is None else client.identity.describe()
+        if route.certificate is not None:
+            facts["client certificate"] = "presented"
         if route.proxy is not None:
             facts["proxy"] = f"{route.proxy[0]}:{route.proxy[1]}"
         if route.trust is not None:
@@ -92,7 +96,7 @@ class GcsDriver(Driver):
         return facts
 
     def cache_identity(self) -> str:
-        return self._client.endpoint
+        return self._client.public_endpoint
 
     def check_name(self, path: str) -> None:
         _objects.split_object(path)
@@ -205,6 +209,12 @@ class GcsDriver(Driver):
             if isinstance(error, NotFoundError) or error.message.endswith(_NO_SUCH_CALL):
                 self._cannot_move.add(bucket)
             raise UnimplementedError(f"the server does not move it: {error.message}") from None
+
+    def rename_tree(self, source: str, target: str) -> None:
+        (bucket, old), (other, new) = _objects.split(source), _objects.split(target)
+        if not (bucket == other and old and new and self._lister.is_hierarchical(bucket, old)):
+            raise UnimplementedError("only a folder of a hierarchical bucket is renamed at once, within that bucket")
+        FolderRename(self._client, bucket, old, new).run()
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
         document: dict[str, Any] = {

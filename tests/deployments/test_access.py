@@ -14,7 +14,8 @@ def every_kind_of_call(fs, server):
     with fs.open(server.url("d/big"), "ab") as file:
         file.write(b"end")
     fs.makedirs(server.url("d/empty"))
-    fs.copy(server.url("d/big"), server.url("d/copy"))
+    fs.copy(server.url("d/big"), server.url("d/new"))
+    fs.rename(server.url("d/new"), server.url("d/copy"))
     fs.rename(server.url("d"), server.url("e"))
     tffs.flush_caches()
     assert fs.read_bytes(server.url("e/copy")) == bytes(2 * CHUNK) + b"end"

@@ -9,6 +9,7 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from google.oauth2 import credentials as user
@@ -108,13 +109,19 @@ def test_first_401_searches_again(cloud, metadata_server):
     assert [request.status for request in cloud.log] == [206, 401, 206]
 
 
-def test_later_401s_do_not_search_again(cloud, metadata_server):
+def test_later_401s_search_again_after_a_pause_of_30_seconds_at_most(cloud, metadata_server, monkeypatch):
+    clock = SimpleNamespace(now=100.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("tffs_gcs._credentials.time", clock)
     metadata_server.available = False
-    for _ in range(4):
-        with pytest.raises(UnauthenticatedError):
-            tffs.stat(cloud.url("private"))
+    for searches in range(2, 10):
+        for _ in range(3):
+            with pytest.raises(UnauthenticatedError):
+                tffs.stat(cloud.url("private"))
+        assert len(metadata_server.requests) == searches
+        clock.now += 30
+    metadata_server.available = True
 
-    assert len(metadata_server.requests) == 2
+    assert tffs.read_bytes(cloud.url("private")) == b"private"
 
 
 def test_many_threads_make_one_login_and_one_refresh(cloud, oauth, key):

@@ -6,6 +6,7 @@ import pytest
 from google.api_core import exceptions
 
 import tffs
+from tests.support.faults import Flip
 from tffs import errors
 
 KEY = "projects/p/locations/us/keyRings/r/cryptoKeys/k"
@@ -104,3 +105,28 @@ def test_an_organizations_policy_fails_at_once_in_the_servers_words(server, witn
     assert (server.names(), server.get("a")) == (["a"], b"old")
     with pytest.raises(exceptions.PreconditionFailed, match="restrictNonCmekServices"):
         witness.blob("a").upload_from_string(b"new")
+
+
+@pytest.mark.parametrize("sides", ["gs to gs", "gs to disk", "disk to gs"])
+def test_sync_sees_an_older_change_of_the_same_size(server, tmp_path, sides):
+    for side, changed in ("source", b"one"), ("target", b"two"):
+        for name, data in ("changed", changed), ("same", b"same"):
+            put(server, f"{side}/{name}", data)
+            (tmp_path / side).mkdir(exist_ok=True)
+            (tmp_path / side / name).write_bytes(data)
+    source = server.url("source") if sides.startswith("gs") else f"{tmp_path}/source"
+    target = server.url("target") if sides.endswith("gs") else f"{tmp_path}/target"
+
+    assert tffs.sync(source, target).copied == ("changed",)
+
+    assert "same" not in {request.name.partition("/")[2] for request in server.log.downloads}
+    assert tffs.read_bytes(f"{target}/changed") == b"one"
+
+
+@pytest.mark.parametrize("call", [tffs.copytree, tffs.sync, tffs.rename])
+def test_a_tree_is_checked_on_its_way_out(server, tmp_path, call):
+    put(server, "tree/a", b"0123456789")
+    server.faults.add(Flip(), kind="download")
+    with pytest.raises(errors.DataLossError):
+        call(server.url("tree"), tmp_path)
+    assert (server.names(), list(tmp_path.iterdir())) == (["tree/a"], [])

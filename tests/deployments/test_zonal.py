@@ -1,5 +1,6 @@
 """A zonal bucket's objects grow within one generation, and their metadata lags until they are finalized."""
 
+import fsspec
 import pytest
 
 import tffs
@@ -88,3 +89,38 @@ def test_rename_within_the_bucket_and_removal(zonal):
     zonal.append("tree/b", b"b", finalize=True)
     tffs.rmtree(zonal.url("tree"))
     assert zonal.names() == []
+
+
+def test_listings_that_show_sizes_show_the_true_ones(zonal):
+    zonal.append("tree/done", b"abc", finalize=True)
+    assert tffs.listdir(zonal.url("tree")) == ["done", "log"] and not zonal.log.downloads
+    fs, top = fsspec.filesystem("tffs+gs"), f"{zonal.bucket}/tree"
+
+    assert [stat.size for stat in tffs.scandir(zonal.url("tree"))] == [3, 10]
+    assert [info["size"] for info in fs.ls(top, detail=True)] == [3, 10]
+    assert [info["size"] for info in fs.find(top, detail=True).values()] == [3, 10]
+    assert [info["size"] for info in fs.glob(f"{top}/*", detail=True).values()] == [3, 10]
+    assert next(fs.walk(top, detail=True))[2]["log"]["size"] == 10
+    assert fs.du(top) == 13
+
+
+def test_sync_follows_growth_and_takes_nothing_for_empty(zonal, tmp_path):
+    (tmp_path / "log").touch()
+    assert tffs.sync(zonal.url("tree"), tmp_path).copied == ("log",)
+    assert tffs.sync(zonal.url("tree"), tmp_path).copied == ()
+    zonal.append("tree/log", b"more")
+    assert tffs.sync(zonal.url("tree"), tmp_path).copied == ("log",)
+    assert (tmp_path / "log").read_bytes() == b"0123456789more"
+
+
+@pytest.mark.parametrize("name", ["tree", "tree/log"])
+def test_a_move_out_keeps_an_unfinalized_source(zonal, tmp_path, name):
+    (tmp_path / "tree").mkdir()
+
+    with pytest.raises(errors.FailedPreconditionError, match="but not deleted: it is not finalized"):
+        tffs.rename(zonal.url(name), tmp_path / name)
+
+    assert (tmp_path / "tree/log").read_bytes() == zonal.get("tree/log") == b"0123456789"
+    zonal.append("tree/log", b"more", finalize=True)
+    tffs.rename(zonal.url(name), tmp_path / name)
+    assert ((tmp_path / "tree/log").read_bytes(), zonal.names()) == (b"0123456789more", [])

@@ -49,8 +49,10 @@ class Rules:
     require_kms_key: bool = False
 
     hierarchical: bool = False
-    # How many polls a folder rename stays unfinished for.
+    # How many calls on folders, such as polls, a folder rename stays unfinished for.
     operation_polls: int = 0
+    # The error, with a gRPC code, that a folder rename ends in. Nothing is moved then.
+    operation_error: dict | None = None
     # A zonal bucket is hierarchical too.
     zonal: bool = False
 

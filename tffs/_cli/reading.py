@@ -39,7 +39,8 @@ def ls(
     with Errors() as errors:
         for operand in errors.expand(paths or ["."]):
             with errors.reported():
-                for entry in _listed(operand, recursive, errors):
+                entries = _listed(operand, recursive, errors)
+                for entry in directories.with_true_sizes(operand.at.store, entries) if long or json else entries:
                     shown = presented(operand.at, entry)
                     is_dir = entry.is_dir or entry.path.endswith("/")
                     path = f"{shown.path}/" if is_dir and not shown.path.endswith("/") else shown.path
@@ -71,7 +72,8 @@ def du(
         for at, found, _ in errors.expand(paths or ["."]):
             with errors.reported():
                 size = files = 0
-                for entry in walking.entries(at, follow_links=False, onerror=errors.add) if found.is_dir else [found]:
+                entries = walking.entries(at, follow_links=False, onerror=errors.add) if found.is_dir else [found]
+                for entry in directories.with_true_sizes(at.store, entries):
                     if not (entry.is_dir or entry.path.endswith("/")):
                         size, files = size + entry.size, files + 1
                 if json:

@@ -50,6 +50,7 @@ def copy(source: Location, target: Location, *, overwrite: bool, advance: Advanc
 
 def copy_version(source: Location, stat: Stat, target: Location, options: CreateOptions, advance: Advance) -> Stat:
     """Copy the version that `stat` describes, or raise FileChangedError. The target appears whole or not at all."""
+    stat = source.store.complete(stat)
     store, options = target.store, attributes.for_copy(stat, target, options)
     if _is_server_side(source, target):
         directories.check_target(target)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import groupby
+from operator import attrgetter
 
 from tffs._files.restart import restarting
 from tffs._mounts import Location
 from tffs._store.store import Store
 from tffs.errors import (
     AlreadyExistsError,
+    FileChangedError,
     InvalidArgumentError,
     IsDirectoryError,
     NotDirectoryError,
@@ -25,6 +28,7 @@ from tffs.plugin import CreateOptions, ListOptions, Stat
 
 _ONE = ListOptions(limit=1)
 _TWO = ListOptions(limit=2)
+_SIZES_AHEAD = 32
 
 
 def spelled_as_directory(at: Location) -> bool:
@@ -149,6 +153,22 @@ def children(at: Location) -> Iterator[Stat]:
             )
     if empty and prefix and at.store.is_object_store:
         raise missing_directory(at)
+
+
+def with_true_sizes(store: Store, entries: Iterable[Stat]) -> Iterator[Stat]:
+    """A listing whose sizes will be shown. That of a growing file takes a request of its own."""
+
+    def measured(entry: Stat) -> Stat:
+        try:
+            return store.complete(entry)
+        except FileChangedError:
+            return store.find(entry.path) or entry
+
+    for growing, group in groupby(entries, attrgetter("growing")):
+        if growing:
+            yield from store.map(measured, group, _SIZES_AHEAD)
+        else:
+            yield from group
 
 
 def remove(at: Location) -> None:

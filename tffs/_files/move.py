@@ -5,7 +5,14 @@ from __future__ import annotations
 from tffs._files import paths
 from tffs._files.copy import Advance, copy_version
 from tffs._mounts import Location
-from tffs.errors import FileChangedError, InvalidArgumentError, NotFoundError, OpError, UnimplementedError
+from tffs.errors import (
+    FailedPreconditionError,
+    FileChangedError,
+    InvalidArgumentError,
+    NotFoundError,
+    OpError,
+    UnimplementedError,
+)
 from tffs.plugin import CreateOptions, Stat
 
 
@@ -19,8 +26,12 @@ def move_version(source: Location, stat: Stat, target: Location, options: Create
         raise UnimplementedError(
             "a link to a directory cannot be moved to another store; copy or remove it", source.url
         )
+    stat = source.store.complete(stat)
     copied = copy_version(source, stat, target, options, advance)
     try:
+        if stat.growing:
+            message = "it is not finalized, so a writer may still add to it. Remove it once none does"
+            raise FailedPreconditionError(message, source.url)
         if not source.store.supports_if_version:
             _refuse_rewritten(source, stat, copied)
         source.store.delete(source.path, stat.version)

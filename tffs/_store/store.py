@@ -39,7 +39,7 @@ DELETE_BATCH = 100  # the most files that one `delete_many` gets
 
 _OPTIONAL = (
     *("create", "open", "mmap", "lstat", "list_tree", "list_range", "list_siblings"),
-    *("delete_many", "copy", "rename", "compose", "make_bucket"),
+    *("delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket"),
 )
 _EVERYTHING = ListOptions()
 
@@ -156,7 +156,7 @@ class Store:
 
     def complete(self, stat: Stat) -> Stat:
         """`stat` with the checksum and the true size, if a listing has left them out."""
-        return self.stat_version(stat.path, str(stat.version)) if stat.abridged else stat
+        return replace(self.stat_version(stat.path, str(stat.version)), abridged=False) if stat.abridged else stat
 
     def list(self, prefix: str, options: ListOptions = _EVERYTHING) -> Generator[Stat, None, None]:
         """One directory as the driver gives it, marker included."""
@@ -316,6 +316,14 @@ class Store:
             if self.remote and self.find(source.path) is None:  # GCS refuses the move of a source that is missing
                 raise NotFoundError("it was deleted before it could be moved", self.url(source.path)) from None
             raise
+
+    def rename_tree(self, source: str, target: str) -> None:
+        """Made once: only the driver can tell whether a try whose reply was lost is still running."""
+        try:
+            self._calls.once(source, partial(self._driver.rename_tree, source, target))
+        finally:
+            self.invalidate_tree(source)
+            self.invalidate_tree(target)
 
     def delete(self, path: str, version: str | None) -> None:
         """Delete a file. With a version, a retry cannot delete a newer one."""

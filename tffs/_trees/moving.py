@@ -14,7 +14,15 @@ from tffs._trees import overlap, removal, scheduler, walking
 from tffs._trees.failures import Failures
 from tffs._trees.job import Job
 from tffs._trees.tally import Progress, Tally
-from tffs.errors import InvalidArgumentError, NotDirectoryError, NotEmptyError, NotFoundError, OpError
+from tffs.errors import (
+    AlreadyExistsError,
+    InvalidArgumentError,
+    NotDirectoryError,
+    NotEmptyError,
+    NotFoundError,
+    OpError,
+    UnimplementedError,
+)
 from tffs.plugin import CreateOptions, Stat
 
 
@@ -40,7 +48,7 @@ def rename(
         if not paths.same_file(source, target):
             if not merge:
                 _require_empty(target)
-            _move_directory(source, target, options, progress)
+            _move_directory(source, target, options, progress, merge=merge)
         return
     directories.check_target(target)
     if not paths.same_entry(source, target):
@@ -71,7 +79,9 @@ def _require_empty(target: Location) -> None:
             raise NotEmptyError("the directory is not empty; remove it first, or merge with tffs.rename", target.url)
 
 
-def _move_directory(source: Location, target: Location, options: CreateOptions, progress: Progress | None) -> None:
+def _move_directory(
+    source: Location, target: Location, options: CreateOptions, progress: Progress | None, *, merge: bool
+) -> None:
     overlap.refuse_into_itself(source, target, "moved")
     if not target.store.is_object_store:
         found = target.store.find(target.path)
@@ -81,7 +91,29 @@ def _move_directory(source: Location, target: Location, options: CreateOptions, 
             directories.mkdir(target)
         elif not found.is_dir:
             raise NotDirectoryError("it is a file, and a directory cannot replace it", target.url)
+    elif _rename_tree(source, target, merge=merge):
+        return
     _move_entries(source, target, options, progress)
+
+
+def _rename_tree(source: Location, target: Location, *, merge: bool) -> bool:
+    """In one step, onto nothing or onto an empty directory. False if the files have to be moved one by one."""
+    if target.store is not source.store or "rename_tree" not in source.store.capabilities:
+        return False
+    try:
+        try:
+            source.store.rename_tree(source.prefix, target.prefix)
+        except AlreadyExistsError:
+            with suppress(NotFoundError):
+                directories.rmdir(target)
+            source.store.rename_tree(source.prefix, target.prefix)
+    except (AlreadyExistsError, NotEmptyError):
+        if not merge:
+            _require_empty(target)  # again, since another writer has come first
+        return False
+    except UnimplementedError:
+        return False
+    return True
 
 
 def _move_entries(source: Location, target: Location, options: CreateOptions, progress: Progress | None) -> None:

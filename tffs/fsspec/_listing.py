@@ -28,14 +28,16 @@ def ls(at: Location, detail: bool, prefix: str) -> list[Any]:
     except NotDirectoryError:
         stats = [directories.stat(at)]
     stats.sort(key=lambda stat: stat.path)
-    return [describe(stat) for stat in stats] if detail else list(dict.fromkeys(stat.path for stat in stats))
+    if detail:
+        return [describe(stat) for stat in directories.with_true_sizes(at.store, stats)]
+    return list(dict.fromkeys(stat.path for stat in stats))
 
 
 def walk_step(at: Location, listing: Listing, *, detail: bool) -> tuple[str, Any, Any]:
     start = len(listing.prefix)
     dirs, files = (
         {stat.path[start:]: describe(stat) for stat in stats if stat.path[start:]}
-        for stats in (listing.dirs, listing.files)
+        for stats in (listing.dirs, directories.with_true_sizes(at.store, listing.files) if detail else listing.files)
     )
     top = listing.prefix[:-1] or listing.prefix
     return (top, dirs, files) if detail else (top, list(dirs), list(files))
@@ -54,7 +56,7 @@ def find(
             directories.has_directory(at.store, at.prefix)  # raises if it is the bucket that is missing
         stats = []
     found: dict[str, Info] = {}
-    for stat in stats:
+    for stat in directories.with_true_sizes(at.store, stats):
         if prefix and not stat.path.startswith(at.prefix + prefix):
             continue
         info = describe(stat)

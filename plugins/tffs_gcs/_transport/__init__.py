@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from tffs.errors import FailedPreconditionError, InvalidArgumentError
 from tffs_gcs._transport.origin import Body, Origin, Response, Window
-from tffs_gcs._transport.route import Route
+from tffs_gcs._transport.route import Certificate, Route
 
-__all__ = ["Body", "Origin", "Response", "Route", "Transport", "Window", "choose"]
+__all__ = ["Body", "Certificate", "Origin", "Response", "Route", "Transport", "Window", "choose"]
 
 
 class Transport(NamedTuple):

@@ -138,6 +138,8 @@ class CurlOrigin(Origin):
         connection = _Connection(self.connect(transfer), authorities, LONGEST_HEAD)
         for option, value in _OPTIONS.items():
             connection.set(option, value)
+        if route.certificate is not None:
+            connection.present(*route.certificate)
         connection.set(libcurl.PROXY, b"" if route.proxy is None else b"http://" + _ANYWHERE)
         if route.proxy is None:
             connection.set_list(libcurl.CONNECT_TO, [b"::" + _ANYWHERE + b":"])

@@ -25,7 +25,7 @@ HTTPHEADER, PROXYHEADER, CONNECT_TO, MAXAGE_CONN, PROTOCOLS = 10023, 10228, 1024
 _UPLOAD, _WRITEDATA, _READDATA, _HEADERDATA, _INFILESIZE, _MAXFILESIZE = 46, 10001, 10009, 10029, 30115, 30117
 _WRITEFUNCTION, _HEADERFUNCTION, _SSL_CTX_FUNCTION, _SSL_CTX_DATA = 20011, 20079, 20108, 10109
 _SOCKOPTFUNCTION, _SOCKOPTDATA, _OPENSOCKETFUNCTION, _OPENSOCKETDATA = 20148, 10149, 20163, 10164
-_CLOSESOCKETFUNCTION = 20208
+_CLOSESOCKETFUNCTION, _SSLCERT_BLOB, _SSLKEY_BLOB = 20208, 40291, 40292
 REQUEST_SIZE, VERIFY_RESULT, CONNECT_CODE, OS_ERRNO, HANDSHAKE_TIME = 0x20000C, 0x20000D, 0x200016, 0x200019, 0x600038
 _ACTIVESOCKET = 0x50002C
 COULDNT_CONNECT, WRITE_ERROR, OUT_OF_MEMORY, TIMED_OUT, UNTRUSTED, FILESIZE_EXCEEDED, TOO_LARGE = (
@@ -42,7 +42,7 @@ _OLDEST = 8, 4  # the first to hold a reply of unknown length to MAXFILESIZE
 _NO_SOCKET, _ALREADY_CONNECTED = 0xFFFFFFFF, 2
 _NO_ATEXIT = _PARTIAL_CHAIN = 0x80000
 _SET_READ_AHEAD, _TLS_BUFFER = 41, 128 << 10
-_UNBUFFERED = 2
+_UNBUFFERED, _BLOB_COPY = 2, 1
 
 
 def _bind(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> Any:
@@ -119,6 +119,10 @@ _FWRITE = ctypes.cast(_fwrite, c_void_p).value or 0
 _ECHO = ctypes.cast(_c["ntohl"], c_void_p).value or 0
 _Writer = CFUNCTYPE(c_size_t, c_void_p, c_size_t, c_size_t, c_void_p)
 _BufferInfo = c_void_p * 16  # room for a Py_buffer, whose first field is the address
+
+
+class _Blob(ctypes.Structure):
+    _fields_ = ("data", c_char_p), ("size", c_size_t), ("flags", ctypes.c_uint)
 
 
 def _prepare_tls(_: int, context: int, store: int) -> int:
@@ -212,6 +216,12 @@ class Handle:
         for line in lines:
             self._lists[option] = _allocated(_append(self._lists.get(option), line))
         self.set(option, self._lists.get(option, 0))
+
+    def present(self, chain: bytes, key: bytes) -> None:
+        """A client certificate, as PEM. libcurl copies both."""
+        for option, pem in (_SSLCERT_BLOB, chain), (_SSLKEY_BLOB, key):
+            blob = _Blob(pem, len(pem), _BLOB_COPY)
+            self.set(option, ctypes.addressof(blob))
 
     def number(self, info: int) -> int:
         self._number.value = 0

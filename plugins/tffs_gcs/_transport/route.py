@@ -6,7 +6,7 @@ import binascii
 import errno
 import os
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from tffs.errors import (
@@ -17,6 +17,9 @@ from tffs.errors import (
     UnavailableError,
     UnreachableError,
 )
+
+if TYPE_CHECKING:
+    import ssl
 
 
 class Trust(NamedTuple):
@@ -35,13 +38,33 @@ class Trust(NamedTuple):
         return InvalidArgumentError(f"{self} is no CA bundle ({reason}). Name a file of PEM certificates")
 
 
+class Certificate(NamedTuple):
+    """What the client presents, as PEM."""
+
+    chain: bytes
+    key: bytes
+
+    def __repr__(self) -> str:
+        return "Certificate(...)"
+
+    def load_into(self, context: ssl.SSLContext) -> None:
+        """`ssl` reads only files. This one lasts a moment, in a directory that no other user can enter."""
+        import tempfile  # loaded with google-auth, which found the certificate
+
+        with tempfile.TemporaryDirectory() as folder:
+            with open(path := os.path.join(folder, "client.pem"), "wb") as file:
+                file.write(self.chain + b"\n" + self.key)
+            context.load_cert_chain(path, password=b"")  # with None, OpenSSL would ask at the terminal
+
+
 class Route:
-    def __init__(self, url: str, *, direct: bool = False) -> None:
+    def __init__(self, url: str, *, direct: bool = False, certificate: Certificate | None = None) -> None:
         parts = urlsplit(url)
         self.name = f"{parts.scheme}://{parts.netloc}"
         self.secure = parts.scheme == "https"
         self.server = parts.hostname or "", parts.port or (443 if self.secure else 80)
         self.trust = _trust() if self.secure else None
+        self.certificate = certificate if self.secure else None
         proxy = None if direct else _proxy_for(parts)
         self.proxy = None if proxy is None else (proxy.hostname or "", proxy.port or 80)
         self.proxy_headers = {}

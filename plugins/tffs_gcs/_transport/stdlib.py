@@ -25,7 +25,7 @@ from tffs_gcs._transport.origin import (
     fields_of,
     is_ready,
 )
-from tffs_gcs._transport.route import Route, Trust
+from tffs_gcs._transport.route import Certificate, Route, Trust
 from tffs_gcs._transport.transfer import Transfer, watchdog
 
 _PIECE = 1 << 20
@@ -272,7 +272,7 @@ class StdlibOrigin(Origin):
         if route.trust is None:
             return _Connection(self.connect(transfer))
         with self._tls_lock:
-            context = _context(route.trust, os.getpid())
+            context = _context(route.trust, route.certificate, os.getpid())
         connection = _Connection(self.connect(transfer))
         try:
             if route.proxy is not None:
@@ -304,8 +304,15 @@ def _tunnel(connection: _Connection, route: Route, transfer: Transfer) -> None:
 
 
 @lru_cache(4)
-def _context(trust: Trust, pid: int) -> ssl.SSLContext:
+def _context(trust: Trust, certificate: Certificate | None, pid: int) -> ssl.SSLContext:
     """For each process, since another thread may have held the store's lock at a fork."""
+    context = _trusting(trust)
+    if certificate is not None:
+        certificate.load_into(context)
+    return context
+
+
+def _trusting(trust: Trust) -> ssl.SSLContext:
     try:
         if trust.file is None and trust.folder is None:
             return ssl.create_default_context()

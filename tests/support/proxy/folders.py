@@ -1,6 +1,7 @@
 """The folders of a hierarchical bucket."""
 
 import secrets
+from dataclasses import dataclass
 
 from tests.support.proxy.calls import Call
 from tests.support.proxy.checks import check_name
@@ -13,8 +14,7 @@ from tests.support.wire import Reply
 class Folders:
     def __init__(self, rules: Rules):
         self._rules = rules
-        # For each rename: the answers that its polls are still to get, the last of them for ever.
-        self._operations: dict[str, list[dict]] = {}
+        self._operations: dict[str, _Rename] = {}
 
     def layout(self, call: Call, bucket: Bucket) -> dict:
         layout = {
@@ -29,8 +29,10 @@ class Folders:
         if not self._rules.has_folders:
             raise Refusal(409, "The bucket does not support hierarchical namespace.")
         with bucket.lock:
+            for rename in self._operations.values():
+                self._advance(rename)
             if call.verb == "poll":
-                return self._poll(call.name)
+                return self._status(call.name)
             if call.verb == "list":
                 return self._list(call, bucket)
             name = _folder_name(call.name)
@@ -62,7 +64,39 @@ class Folders:
     def _rename(self, bucket: Bucket, old: str, new: str) -> dict:
         if new.startswith(old):
             raise Refusal(400, "A folder cannot be renamed into itself.")
+        if any(each.outcome is None and each.old == old for each in self._operations.values()):
+            raise Refusal(409, "The folder is being renamed.")
         _check_vacant(bucket, new, parents=False)
+        key = secrets.token_hex(8)
+        self._operations[key] = _Rename(bucket, old, new, self._rules.operation_polls + 1)
+        self._advance(self._operations[key])
+        return self._status(key)
+
+    def _advance(self, rename: "_Rename") -> None:
+        rename.steps_left -= 1
+        if rename.outcome is None and rename.steps_left <= 0:
+            error = self._rules.operation_error
+            rename.outcome = {"error": error} if error else {"response": rename.apply()}
+
+    def _status(self, key: str) -> dict:
+        if (rename := self._operations.get(key)) is None:
+            raise Refusal(404, "The operation does not exist.")
+        operation = {"kind": "storage#operation", "name": f"projects/_/buckets/{rename.bucket.name}/operations/{key}"}
+        return operation | {"done": rename.outcome is not None} | (rename.outcome or {})
+
+
+@dataclass
+class _Rename:
+    """Nothing shows of it until it is done."""
+
+    bucket: Bucket
+    old: str
+    new: str
+    steps_left: int
+    outcome: dict | None = None
+
+    def apply(self) -> dict:
+        bucket, old, new = self.bucket, self.old, self.new
         for name in bucket.names[under(bucket.names, old)]:
             found = bucket.objects[name]
             bucket.copy(bucket, found, new + name[len(old) :], found.resource)
@@ -70,17 +104,7 @@ class Folders:
         for name in bucket.folders[under(bucket.folders, old)]:
             bucket.add_folders(new + name[len(old) :])
         del bucket.folders[under(bucket.folders, old)]
-
-        key = secrets.token_hex(8)
-        operation = {"kind": "storage#operation", "name": f"projects/_/buckets/{bucket.name}/operations/{key}"}
-        finished = operation | {"done": True, "response": _resource(bucket, new)}
-        self._operations[key] = [operation | {"done": False}] * self._rules.operation_polls + [finished]
-        return self._poll(key)
-
-    def _poll(self, key: str) -> dict:
-        if (answers := self._operations.get(key)) is None:
-            raise Refusal(404, "The operation does not exist.")
-        return answers.pop(0) if len(answers) > 1 else answers[0]
+        return _resource(bucket, new)
 
 
 def _folder_name(name: str | None) -> str:

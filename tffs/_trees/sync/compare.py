@@ -13,14 +13,15 @@ from tffs._files.reader import Reader, is_gzipped
 from tffs._mounts import Location
 from tffs.plugin import Stat
 
-_SECOND = 10**9
 _GZIP_TRAILER = 8
 
 
 def by_listing(source: Location, stat: Stat, target: Location, existing: Stat) -> bool | None:
-    """Without a request or a read; None if only the bytes can tell."""
+    """Without a request or a read; None if the listings cannot tell."""
     if existing.is_dir:
         return False
+    if stat.abridged or existing.abridged:
+        return None
     if _is_decoded(stat, target):
         return None if stat.size > _GZIP_TRAILER and stat.mtime_ns <= existing.mtime_ns else False
     if stat.size != existing.size or is_gzipped(stat) != is_gzipped(existing):
@@ -29,12 +30,11 @@ def by_listing(source: Location, stat: Stat, target: Location, existing: Stat) -
         return True
     if stat.crc32c is not None and existing.crc32c is not None:
         return stat.crc32c == existing.crc32c
-    if (source.store.remote and stat.crc32c is None) or (target.store.remote and existing.crc32c is None):
-        return _by_time(stat.mtime_ns, existing.mtime_ns)
     return None
 
 
 def same(source: Location, stat: Stat, target: Location, existing: Stat, advance: Advance) -> bool:
+    stat, existing = source.store.complete(stat), target.store.complete(existing)
     if (known := by_listing(source, stat, target, existing)) is not None:
         return known
     if _is_decoded(stat, target):
@@ -51,14 +51,6 @@ def same(source: Location, stat: Stat, target: Location, existing: Stat, advance
         from tffs._base.checksum import extend
     unknown = _read(source, stat, advance) if stat.crc32c is None else _read(target, existing, advance)
     return _crc(lambda piece, crc: extend(crc, piece), unknown) in (stat.crc32c, existing.crc32c)
-
-
-def _by_time(source_ns: int, target_ns: int) -> bool | None:
-    """For a remote store without checksums. One that keeps whole seconds cannot order two writes within a second."""
-    coarse = not (source_ns % _SECOND and target_ns % _SECOND)
-    if not (source_ns and target_ns) or (coarse and abs(source_ns - target_ns) < _SECOND):
-        return None
-    return source_ns <= target_ns
 
 
 def _is_decoded(stat: Stat, target: Location) -> bool:

@@ -35,7 +35,7 @@ class Copier:
             job.source.store.evict(job.source.path)
 
     def _copy(self, job: Job, advance: Advance) -> bool:
-        source, stat, target, existing = job.source, job.stat, job.target, job.existing
+        source, stat, target, existing = job.source, job.source.store.complete(job.stat), job.target, job.existing
         if existing is not None and not existing.is_link and compare.same(source, stat, target, existing, advance):
             return False
         directories.check_target(target)

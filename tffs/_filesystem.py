@@ -332,7 +332,7 @@ class FileSystem:
         scheme, rest = uri.split(url)
         mount = self._mount
         try:
-            if mount is not None and (scheme or uri.LOCAL) not in (mount.scheme, *mount.driver_class.aliases):
+            if mount is not None and not mount.serves(scheme or uri.LOCAL):
                 if not anywhere:
                     raise InvalidArgumentError(f"this filesystem serves only paths that start with '{mount.scheme}://'")
                 mount = None

@@ -47,6 +47,10 @@ class Mount:
                     self._store = self._connect()
         return self._store
 
+    def serves(self, scheme: str) -> bool:
+        """Whether this is one of its spellings."""
+        return scheme == self.scheme or uri.meant(scheme) in (self.scheme, *self.driver_class.aliases)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _intern, (self.scheme, self.settings, self.token)
 
@@ -147,6 +151,7 @@ def register(scheme: str, driver: type[Driver], *, replace: bool) -> None:
 
 def _served(scheme: str) -> tuple[str, type[Driver]]:
     """The scheme's usual spelling, and its driver class."""
+    scheme = scheme if registry.find(scheme) else uri.meant(scheme)
     driver = registry.find(scheme) or registry.find(registry.FALLBACK)
     if driver is None:
         raise _unknown(scheme, "no plugin serves it")

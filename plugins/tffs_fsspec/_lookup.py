@@ -12,8 +12,6 @@ from tffs.errors import UnimplementedError
 
 def filesystem_class(scheme: str) -> Any:
     """Raises UnimplementedError, which the core reports as an unknown scheme, if there is none."""
-    if scheme.startswith("tffs+"):
-        raise UnimplementedError(f"it is fsspec's name for tffs, so write {scheme.removeprefix('tffs+')}:// here")
     try:
         if scheme == "gcsfs":
             return pkgutil.resolve_name("gcsfs:GCSFileSystem")

@@ -4,13 +4,13 @@ import pytest
 
 @pytest.fixture
 def fs(server):
-    return fsspec.filesystem("tffs+gs")
+    return fsspec.filesystem("tffs")
 
 
 @pytest.fixture
 def top(server):
     """pyarrow would resolve a plain gs:// by itself."""
-    return f"tffs+gs://{server.bucket}"
+    return f"tffs://{server.bucket}"
 
 
 @pytest.fixture

@@ -36,9 +36,10 @@ def test_unknown_scheme_lists_those_there_are():
         tffs.exists("nowhere://a")
 
 
-def test_fsspecs_name_for_tffs_is_refused():
-    with pytest.raises(errors.UnimplementedError, match="write ram://"):
-        tffs.exists("tffs+ram://a")
+def test_fsspecs_name_for_tffs_does_not_go_through_the_bridge():
+    assert tffs.filesystem("tffs+ram") is tffs.filesystem("ram")
+    with pytest.raises(errors.UnimplementedError, match="unknown scheme 'nowhere'"):
+        tffs.exists("tffs+nowhere://a")
 
 
 @pytest.mark.parametrize(("scheme", "package"), [("az", "adlfs"), ("gcsfs", "gcsfs")])

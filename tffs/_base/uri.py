@@ -55,6 +55,11 @@ def join(scheme: str, path: str) -> str:
     return f"{scheme}://{path}" if scheme else path
 
 
+def meant(scheme: str) -> str:
+    """The scheme behind one of fsspec's names for tffs: `tffs` is `gs`, and `tffs+ram` is `ram`."""
+    return "gs" if scheme == "tffs" else scheme.removeprefix("tffs+") or scheme
+
+
 def as_directory(path: str) -> str:
     """The path as drivers get a directory's: with a final slash, unless it is the empty top."""
     return path if not path or path.endswith("/") else f"{path}/"

@@ -296,5 +296,5 @@ class CachedStore(Store):
 def _immutable_paths(store: Store, driver: Driver) -> tuple[str, ...]:
     """A prefix names a file or a directory, so `data` is not `data2`. With a final `*` it is any start of a name."""
     schemes = store.scheme, *driver.aliases
-    paths = [path for scheme, path in map(uri.split, store.settings.immutable) if scheme in schemes]
+    paths = [path for scheme, path in map(uri.split, store.settings.immutable) if uri.meant(scheme) in schemes]
     return tuple(path.rstrip("*") if path.endswith("*") else uri.as_directory(path) for path in paths)

@@ -1,8 +1,10 @@
 """tffs as an fsspec filesystem, for pandas, pyarrow, zarr, Dask and programs written for gcsfs.
 
-The protocols `tffs+gs://` and `tffs+ram://` need no import. Plain `gs://` stays gcsfs's until `install("gs")`.
+The protocols `tffs://`, for GCS, and `tffs+ram://` need no import. Plain `gs://` stays gcsfs's until `install("gs")`.
+A plugin gets a protocol with an entry point in `fsspec.specs` whose value is `tffs.fsspec:SCHEME`.
 """
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import fsspec as _fsspec
@@ -10,15 +12,15 @@ import fsspec as _fsspec
 from tffs import errors as _errors
 from tffs._base import registry as _registry
 from tffs._base import uri as _uri
+from tffs.fsspec import _classes
 from tffs.fsspec._classes import GsFileSystem, RamFileSystem
-from tffs.fsspec._classes import class_for as _class_for
 
 __all__ = ["GsFileSystem", "RamFileSystem", "filesystem", "install"]
 
 
 def filesystem(scheme: str, **settings: _Any) -> _fsspec.AbstractFileSystem:
     """An fsspec filesystem for any scheme of tffs. It takes `tffs.filesystem`'s settings, and for `gs` gcsfs's too."""
-    return _class_for(_registry.normal(scheme), False)(**settings)
+    return _classes.class_for(_registry.normal(scheme), False)(**settings)
 
 
 def install(scheme: str) -> None:
@@ -30,7 +32,10 @@ def install(scheme: str) -> None:
         raise _errors.InvalidArgumentError(
             f"tffs cannot take over {scheme}:// in fsspec; it can take {', '.join(possible)}"
         )
-    adapter = _class_for(scheme, True)
-    for protocol in adapter.protocol:
-        if not protocol.startswith("tffs+"):
-            _fsspec.register_implementation(protocol, adapter, clobber=True)
+    adapter = _classes.class_for(scheme, True)
+    for protocol in _classes.spellings(scheme):
+        _fsspec.register_implementation(protocol, adapter, clobber=True)
+
+
+if not _TYPE_CHECKING:  # a type checker would accept any misspelt name
+    __getattr__ = _classes.class_named

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import Any
 
 import fsspec
+from fsspec.registry import known_implementations
 
-from tffs._base import registry
+from tffs._base import registry, uri
 from tffs._filesystem import FileSystem
 from tffs.fsspec import _gcsfs
 from tffs.fsspec._adapter import Adapter, DiskFileSystem
@@ -16,7 +18,7 @@ from tffs.fsspec._adapter import Adapter, DiskFileSystem
 class GsFileSystem(Adapter):
     """Google Cloud Storage, with paths written `bucket/name`. It takes gcsfs's options and tffs's own settings."""
 
-    protocol: tuple[str, ...] = ("tffs+gs", "gs", "gcs")
+    protocol: tuple[str, ...] = ("tffs", "tffs+gs", "gs", "gcs")
     _scheme = "gs"
     _rooted = False
     _settings = staticmethod(_gcsfs.settings)
@@ -33,20 +35,52 @@ class RamFileSystem(Adapter):
 _BUILT_IN = {adapter._scheme: adapter for adapter in (GsFileSystem, RamFileSystem, DiskFileSystem)}
 
 
-@cache
 def class_for(scheme: str, plain: bool) -> type[Adapter]:
-    """With `plain`, the class that `install` registers: it spells URLs without `tffs+`, as the one it replaces did."""
+    """With `plain`, the class that `install` registers: it spells URLs as the one that it replaces did."""
+    own = spellings(scheme)
+    entries = {f"tffs.fsspec.{_attribute(each)}" for each in own}
+    known = list(known_implementations.items())
+    names = [name for name, entry in known if entry["class"].replace(":", ".") in entries]
+    return _made(own, tuple(names), plain)
+
+
+def class_named(attribute: str) -> type[Adapter]:
+    """The class for an entry point `tffs.fsspec:attribute`."""
+    for scheme in () if attribute.startswith("_") else registry.schemes():
+        if _attribute(scheme) == attribute:
+            return class_for(scheme, False)
+    raise AttributeError(f"module 'tffs.fsspec' has no attribute {attribute!r}, and no plugin has such a scheme")
+
+
+def spellings(scheme: str) -> tuple[str, ...]:
+    """The scheme's names in tffs, the usual one first."""
+    scheme = scheme if registry.find(scheme) else uri.meant(scheme)
     driver = registry.find(scheme)
-    spellings = driver.aliases if driver is not None and scheme in driver.aliases else (scheme,)
-    if scheme != spellings[0]:
-        return class_for(spellings[0], plain)
+    return tuple(driver.aliases) if driver is not None and scheme in driver.aliases else (scheme,)
+
+
+def _attribute(scheme: str) -> str:
+    return re.sub(r"[+.-]", "_", scheme)
+
+
+@cache
+def _made(own: tuple[str, ...], names: tuple[str, ...], plain: bool) -> type[Adapter]:
+    """`names` come from entry points. fsspec spells URLs with the first protocol, so a new process must know that."""
     if plain:
-        return type("InstalledFileSystem", (class_for(scheme, False),), {"protocol": (*spellings, f"tffs+{scheme}")})
-    if scheme in _BUILT_IN:
-        return _BUILT_IN[scheme]
-    adapter = type("PluginFileSystem", (Adapter,), {"protocol": (f"tffs+{scheme}", *spellings), "_scheme": scheme})
+        base = _made(own, names, False)
+        return type("InstalledFileSystem", (base,), {"protocol": _distinct(*own, *base.protocol), "_installed": True})
+    scheme = own[0]
+    base = _BUILT_IN.get(scheme, Adapter)
+    if base is not Adapter:
+        return type(base.__name__, (base,), {"protocol": _distinct(*base.protocol, *names)}) if names else base
+    protocol = _distinct(*names, f"tffs+{scheme}", *own)
+    adapter = type("PluginFileSystem", (Adapter,), {"protocol": protocol, "_scheme": scheme})
     fsspec.register_implementation(f"tffs+{scheme}", adapter, clobber=True)
     return adapter
+
+
+def _distinct(*names: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
 
 
 def _restore(scheme: str, plain: bool, core: FileSystem, options: dict[str, Any], token: str) -> Adapter:
@@ -57,7 +91,7 @@ def _restore(scheme: str, plain: bool, core: FileSystem, options: dict[str, Any]
 
 def _reduce(fs: Adapter) -> tuple[Any, ...]:
     """The FileSystem goes along, so that what `tffs.configure` set holds in a worker too."""
-    return _restore, (fs._scheme, fs.protocol[0] == fs._scheme, fs._core, fs.storage_options, fs._fs_token)
+    return _restore, (fs._scheme, hasattr(fs, "_installed"), fs._core, fs.storage_options, fs._fs_token)
 
 
 # Set here, since restoring needs `class_for`.

@@ -1,3 +1,4 @@
+import fsspec
 import pytest
 
 import tffs
@@ -19,3 +20,9 @@ def test_a_damaged_database_is_not_a_missing_file(tmp_path):
     (tmp_path / "files.db").write_text("not a database " * 100)
     with pytest.raises(tffs.errors.UnknownError, match="not a database"):
         tffs.exists(f"sqlite://{tmp_path}/files.db/name")
+
+
+def test_fsspec_reaches_it(tmp_path):
+    with fsspec.open(f"tffs+sqlite://{tmp_path}/files.db/name", "w") as file:
+        file.write("hello")
+    assert tffs.read_text(f"sqlite://{tmp_path}/files.db/name") == "hello"

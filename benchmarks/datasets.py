@@ -130,6 +130,7 @@ ONE_SMALL = flat("one-small", 1, 16 * KIB)
 FEW_SMALL = flat("few-small", 50, 16 * KIB)
 SOME_SMALL = flat("some-small", 3000, 16 * KIB)
 MANY_SMALL = flat("many-small", 5000, 16 * KIB)
+CACHED_SMALL = flat("cached-small", 10_000, 16 * KIB)
 IMAGES = flat("images", 3000, 110_000)
 HUGE_AND_SMALL = Dataset(
     "huge-and-small", lambda: iter([Patterned("huge.bin", 1024 * MIB), Patterned("small.bin", 500_000)])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from benchmarks import disk
 from benchmarks import workloads as work
 from benchmarks.content import KIB, MIB
 from benchmarks.datasets import Dataset, flat, nested
@@ -23,6 +24,8 @@ class Growth:
     max_rss: int = 256 * MIB
     flow: Flow = Flow.READ
     link: Link = USUAL
+    constant: bool = False
+    """The time should not grow at all."""
 
     def rows(self) -> list[Row]:
         return [
@@ -52,6 +55,15 @@ _GROWTHS = (
     Growth("readers", "open readers", (6, 64), work.readers, lambda name, n: flat(name, n, 64 * MIB), 400 * MIB),
     Growth("sync-up", "files synced up", (10_000, 100_000), work.upload_tree, _tree, 400 * MIB, Flow.UPLOAD, NEAR),
     Growth("sync-down", "files synced down", (10_000, 100_000), work.download_tree, _tree, 400 * MIB, link=NEAR),
+    Growth(
+        "disk-entries",
+        "entries in the disk cache",
+        (1000, 200_000),
+        disk.crowded,
+        lambda name, n: flat(name, 500, KIB),
+        link=Link(delay_ms=0, connect_ms=0),
+        constant=True,
+    ),
 )
 
 GROWTHS = {growth.name: growth for growth in _GROWTHS}

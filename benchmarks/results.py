@@ -102,7 +102,7 @@ def baseline_checks(clients: dict[str, Figures]) -> list[Check]:
 def growth_checks(growth: Growth, small: Figures, large: Figures) -> list[Check]:
     if failure := small.get("failure") or large.get("failure"):
         return [Check(failure, False)]
-    allowed = TOLERANCE * growth.counts[1] / growth.counts[0]
+    allowed = TOLERANCE * (1 if growth.constant else growth.counts[1] / growth.counts[0])
     return [
         _at_most("time ratio", large["seconds"] / small["seconds"], allowed, "{:.1f}"),
         _at_most("CPU ratio", large["cpu"] / small["cpu"], allowed, "{:.1f}"),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from benchmarks import datasets as data
+from benchmarks import disk
 from benchmarks import workloads as work
 from benchmarks.content import KIB, MIB
 from benchmarks.link import Link
@@ -154,6 +155,17 @@ GROUPS = {
             payload=20 * 8 * data.PARQUET_ROWS, max_ratio=1.0),
         Row("zarr", "a zarr slice over 81 chunks", work.zarr_slice, data.ZARR, peers=("gcsfs",),
             round_trips=2, payload=81 * 256 * KIB, max_ratio=1.0),
+    ),
+    "Disk cache": (
+        Row("disk-epochs", "3 epochs over 16 shards of 64 MiB in 4 processes", disk.epochs, data.SIXTEEN,
+            peers=("filecache", "blockcache"), payload=1024 * MIB, max_ratio=0.3,
+            max_bytes_received=int(1.1 * 1024 * MIB)),
+        Row("disk-cold", "stream 512 MiB into an empty disk cache", disk.cold_stream, data.LARGE,
+            peers=("no-disk-cache",), payload=512 * MIB, max_ratio=1.2),
+        Row("disk-warm", "stream 1 GiB from the disk cache", disk.warm_stream, data.HUGE, peers=("local-copy",),
+            max_ratio=3.0, max_requests=1),
+        Row("disk-small", "read 10,000 cached immutable files of 16 KiB", disk.warm_small_files, data.CACHED_SMALL,
+            peers=("local-copy",), round_trips=0, max_ratio=6.0),
     ),
     "Other links": (
         Row("stragglers", "stream 1 GiB; 2% of replies 3 s late, 3% at 2 MB/s", work.stream, data.HUGE,

@@ -30,6 +30,10 @@ LIBRARIES = {
     "pyarrow": Library("pyarrow:Pyarrow", "pyarrow.fs", "pyarrow"),
     "blobfile": Library("blobfile:Blobfile", "blobfile", "blobfile"),
     "built-in": Library("builtin:BuiltIn", "io", None, "built-in `open`"),
+    "local-copy": Library("builtin:LocalCopy", "io", None, "built-in `open` on a local copy"),
+    "filecache": Library("gcsfs:FsspecFileCache", "gcsfs", "gcsfs", "fsspec's filecache"),
+    "blockcache": Library("gcsfs:FsspecBlockCache", "gcsfs", "gcsfs", "fsspec's blockcache"),
+    "no-disk-cache": Library("tffs:TffsWithoutDiskCache", "tffs", None, "tffs without it"),
 }
 
 OURS = ("tffs", "baseline")

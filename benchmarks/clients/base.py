@@ -96,6 +96,14 @@ class Client:
     def use_composite_uploads(self) -> None:
         raise NotImplementedError
 
+    def use_disk_cache(self, local: str, immutable: str | None = None) -> None:
+        """Cache in the directory `local` from here on. The files in the directory `immutable` never change."""
+        raise NotImplementedError
+
+    def fill_disk_cache(self, files: list[tuple[str, Any]]) -> None:
+        """Put these files in the cache on disk, and leave nothing of them in the client's memory."""
+        raise NotImplementedError
+
 
 class RangeFile(io.RawIOBase):
     """A file that makes one ranged request for each read, and asks for its size only if it has to."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 from unittest import mock
 
+import fsspec
 import gcsfs
 
 from benchmarks.clients.base import Client, Use
@@ -60,3 +61,26 @@ class Gcsfs(Client):
 class GcsfsBlockCache(Gcsfs):
     def open(self, path: str) -> Any:
         return self._fs.open(path, "rb", cache_type="blockcache")
+
+
+class FsspecFileCache(Gcsfs):
+    """At its defaults it never asks whether a file has changed."""
+
+    protocol = "filecache"
+
+    def use_disk_cache(self, local: str, immutable: str | None = None) -> None:
+        self._fs = fsspec.filesystem(self.protocol, fs=self._fs, cache_storage=local)
+
+    def read_bytes(self, path: str) -> bytes:
+        with self.open(path) as file:
+            return file.read()
+
+    def fill_disk_cache(self, files: list[tuple[str, Any]]) -> None:
+        if len(files) > 1:
+            self._fs.cat([path for path, _ in files])
+        else:
+            self.open(files[0][0]).close()
+
+
+class FsspecBlockCache(FsspecFileCache):
+    protocol = "blockcache"

@@ -53,3 +53,19 @@ class Tffs(Client):
 
     def use_composite_uploads(self) -> None:
         tffs.configure("gs", composite_uploads=True)
+
+    def use_disk_cache(self, local: str, immutable: str | None = None) -> None:
+        tffs.configure(disk_cache=local, **({"immutable": _GS + immutable} if immutable else {}))
+
+    def fill_disk_cache(self, files: list[tuple[str, Any]]) -> None:
+        if len(files) > 1:
+            self.read_many([path for path, _ in files], lambda index, data: None)
+        else:
+            for _ in self.chunks(files[0][0], 1 << 20):
+                pass
+        tffs.flush_caches()
+
+
+class TffsWithoutDiskCache(Tffs):
+    def use_disk_cache(self, local: str, immutable: str | None = None) -> None:
+        pass

@@ -158,13 +158,15 @@ def test_entries_that_change_places_are_not_served(server, anew, cache):
 
 
 @pytest.mark.parametrize("immutable", [False, True])
-@pytest.mark.parametrize("size", [1000, 3 * MIB])
-def test_bytes_that_the_network_damaged_do_not_outlive_a_whole_read(server, anew, size, immutable):
+@pytest.mark.parametrize(("size", "all_cached"), [(1000, True), (3 * MIB, False), (3 * MIB, True)])
+def test_bytes_that_the_network_damaged_do_not_outlive_a_whole_read(server, anew, size, all_cached, immutable):
     data, url = server.put_random("f", size), server.url("f")
     anew(immutable=url if immutable else "")
     server.faults.add(flipped := Flip(), kind="download", nth=1)
     tffs.read_ranges(url, [(max(0, size - 500_000), size - 1)])
     assert flipped.fired
+    if size > MIB and all_cached:
+        tffs.read_ranges(url, [(1, size)])
     anew()
     if size > MIB:
         with pytest.raises(DataLossError):

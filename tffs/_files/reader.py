@@ -69,7 +69,8 @@ class Reader:
             end = min(stop, last)
             view = memoryview(data)[start - first : end - first]
             if extend is not None and start <= checked < end:
-                checked, crc = end, extend(crc, data if (checked, end) == (first, last) else view[checked - start :])
+                new = data if (checked, end) == (first, last) else view[checked - start :]
+                checked, crc = end, source.crc_after(crc, new) or extend(crc, new)
                 if end == self.stat.size:
                     self._verify(crc)
             if end == stop:  # a read that fails halfway will be made again, and must be hashed again

@@ -58,6 +58,10 @@ class Source:
         """The CRC32C that a complete read has to match, if there is one."""
         return None
 
+    def crc_after(self, crc: int, data: Piece) -> int | None:
+        """`crc` extended by a segment's data, if that is known without hashing it."""
+        return None
+
     def discard(self) -> None:
         """The bytes did not match the checksum, so nobody else may get them."""
 

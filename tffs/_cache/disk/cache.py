@@ -12,7 +12,7 @@ from tffs._base.log import log
 from tffs._cache.disk import layout
 from tffs._cache.disk.directory import SHARDS, Directory, mark_used, space_for
 from tffs._cache.disk.eviction import ANY_AGE, Evictor
-from tffs._cache.disk.layout import Description
+from tffs._cache.disk.layout import Content, Description
 from tffs._cache.disk.locks import Hold
 from tffs._store.download import Piece
 from tffs.errors import CancelledError
@@ -44,14 +44,16 @@ class DiskCache:
             self.limit, self._evictor = limit, None
             self._writable()
 
-    def get(self, key: bytes, path: str, start: int = 0, stop: int = 0) -> tuple[Description, bytes] | None:
+    def get(
+        self, key: bytes, path: str, start: int = 0, stop: int = 0, into: memoryview | None = None
+    ) -> Content | None:
         """An entry's description, and [start, stop) of its data. A damaged entry is deleted."""
         if (directory := self._directory) is None:
             return None
         try:
             file = directory.open(layout.file_name(key))
             try:
-                found = layout.read(file, key, path, start, stop)
+                found = layout.read(file, key, path, start, stop, into)
                 try:  # noqa: SIM105 - `suppress` would slow every hit down
                     mark_used(file)
                 except OSError:  # a read-only cache still serves

@@ -12,7 +12,7 @@ from tffs._base.cancellation import check_cancelled, shielded
 from tffs._base.checksum import extend
 from tffs._cache.disk.cache import DiskCache
 from tffs._cache.disk.identity import Identity
-from tffs._cache.disk.layout import CHUNK, STAT, Description, entry_key
+from tffs._cache.disk.layout import CHUNK, STAT, Content, Description, entry_key
 from tffs._cache.disk.locks import Hold
 from tffs._store.download import Head, Piece
 from tffs._store.store import Store
@@ -38,29 +38,33 @@ class DiskFiles:
 
     # Stats, for files that never change
 
-    def first_chunk(self, path: str, stop: int) -> tuple[Description, bytes] | None:
+    def first_chunk(self, path: str, stop: int) -> Content | None:
         """Whichever version is cached, with up to `stop` of its first bytes."""
         found = self.cache.get(entry_key(self._identity.key, path, 0), path, 0, stop)
-        if found is None or not self._identity.may_use(found[0]):
+        if found is None or not self._identity.may_use(found.description):
             return None
         if stop:
-            self._count_hit(found[1])
+            self._count_hit(found.data)
         return found
 
     def find_stat(self, path: str) -> Description | None:
         """The fullest stat of whichever version is cached."""
         first = self.first_chunk(path, 0)
-        if first is not None and not first[0].partial:
-            return first[0]
+        if first is not None and not first.description.partial:
+            return first.description
         alone = self.cache.get(self._key(path, STAT), path)
         if first is None:
-            return alone[0] if alone is not None and self._identity.may_use(alone[0]) else None
-        return alone[0] if alone is not None and self._identity.matches(alone[0], first[0].stat) else first[0]
+            return alone.description if alone is not None and self._identity.may_use(alone.description) else None
+        return (
+            alone.description
+            if alone is not None and self._identity.matches(alone.description, first.description.stat)
+            else first.description
+        )
 
     def keep_stat(self, stat: Stat, partial: bool = False) -> None:
         """Also drops a first chunk of another version, which would go on standing for the file."""
         first = self.first_chunk(stat.path, 0)
-        if first is not None and not self._identity.matches(first[0], stat):
+        if first is not None and not self._identity.matches(first.description, stat):
             self.cache.remove(self._key(stat.path, 0))
         if is_cacheable(stat):
             self.cache.put(self._key(stat.path, STAT), self._identity.describe(stat, partial), b"")
@@ -79,15 +83,15 @@ class DiskFiles:
     def is_readable(self, path: str) -> bool:
         return path.partition("/")[0] in self._readable
 
-    def cached(self, stat: Stat, start: int, stop: int) -> bytes | None:
+    def cached(self, stat: Stat, start: int, stop: int, into: memoryview | None) -> Content | None:
         """Bytes of that version from `start`, up to `stop` or to the end of their chunk."""
         index, offset = divmod(start, CHUNK)
         length = min(stop - start, CHUNK - offset)
-        found = self.cache.get(self._key(stat.path, index), stat.path, offset, offset + length)
-        if found is None or len(found[1]) != length or not self._identity.matches(found[0], stat):
+        found = self.cache.get(self._key(stat.path, index), stat.path, offset, offset + length, into)
+        if found is None or len(found.data) != length or not self._identity.matches(found.description, stat):
             return None
-        self._count_hit(found[1])
-        return found[1]
+        self._count_hit(found.data)
+        return found
 
     def read_ahead(self, stat: Stat, position: int) -> None:
         if position < stat.size:
@@ -100,11 +104,12 @@ class DiskFiles:
         while position < stop:
             check_cancelled()
             target = None if into is None else into[position - start :]
-            piece = self._once(
+            found: Content | Piece = self._once(
                 self._key(stat.path, position // CHUNK),
-                partial(self.cached, stat, position, stop),
+                partial(self.cached, stat, position, stop, target),
                 partial(self._fetch, stat, position, stop, target, abridged),
             )
+            piece = found.data if isinstance(found, Content) else found
             if target is None:
                 pieces.append(piece)
             elif not (isinstance(piece, memoryview) and piece.obj is target.obj):
@@ -120,7 +125,7 @@ class DiskFiles:
 
         def is_cached() -> list[Head] | None:
             found = self.cache.get(key, path)
-            return [] if found is not None and self._identity.may_use(found[0]) else None
+            return [] if found is not None and self._identity.may_use(found.description) else None
 
         def fetch(claims: Hold | None) -> list[Head]:
             low, high, cutoffs = self._plan(claims, path, None, start, stop)
@@ -190,12 +195,12 @@ class DiskFiles:
 
     def _has(self, key: bytes, stat: Stat) -> bool:
         found = self.cache.get(key, stat.path)
-        return found is not None and self._identity.matches(found[0], stat)
+        return found is not None and self._identity.matches(found.description, stat)
 
     def _key(self, path: str, index: int) -> bytes:
         return entry_key(self._identity.key, path, index)
 
-    def _count_hit(self, data: bytes) -> None:
+    def _count_hit(self, data: Piece) -> None:
         self._counters.add("disk_hits")
         self._counters.add("disk_bytes_read", len(data))
 

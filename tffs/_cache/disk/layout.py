@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import struct
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -22,7 +23,8 @@ STAT = -1  # in place of a chunk's index, for the entry that has only a stat
 _MAGIC = b"tffs"
 _FIXED = struct.Struct("<4sI16sII")  # magic, the rest of the header's checksum, key, sizes of description and data
 _CHECKED_FROM = 8
-_USUAL_HEADER = 480
+_USUAL_HEADER = 448
+_ALIGNMENT = 64  # of the data, which the kernel then copies twice as fast on some processors
 _LONGEST_DESCRIPTION = MIB
 _decode = json.JSONDecoder().raw_decode
 
@@ -42,6 +44,14 @@ class Description(NamedTuple):
     stat: Stat
     partial: bool
     private_to: str | None
+
+
+class Content(NamedTuple):
+    """What was read of an entry. `crc32c` is that of `data`, if it is a full chunk."""
+
+    description: Description
+    data: Piece
+    crc32c: int | None
 
 
 def store_key(identity: str) -> bytes:
@@ -77,13 +87,17 @@ def header(key: bytes, description: Description, data: Piece) -> bytes:
     view, sums = memoryview(data), [0]
     for offset in range(0, len(view), BLOCK):
         sums.append(extend(sums[-1], view[offset : offset + BLOCK]))
+    text += b" " * (-(_FIXED.size + 4 * len(sums) + len(text)) % _ALIGNMENT)
     rest = _FIXED.pack(_MAGIC, 0, key, len(text), len(view))[_CHECKED_FROM:]
     rest += struct.pack(f"<{len(sums)}I", *sums) + text
     return _MAGIC + extend(0, rest).to_bytes(4, "little") + rest
 
 
-def read(file: int, key: bytes, path: str, start: int, stop: int) -> tuple[Description, bytes]:
-    """An open entry's description, and as much of [start, stop) of its data as there is, both checked."""
+def read(file: int, key: bytes, path: str, start: int, stop: int, into: memoryview | None) -> Content:
+    """An open entry's description, and as much of [start, stop) of its data as there is, both checked.
+
+    Whole blocks are put at the start of `into`, if that is given.
+    """
     head = os.pread(file, _USUAL_HEADER, 0)
     if len(head) < _FIXED.size:
         raise DamagedError
@@ -96,16 +110,25 @@ def read(file: int, key: bytes, path: str, start: int, stop: int) -> tuple[Descr
         head = os.pread(file, data_at, 0)
     if extend(0, head[_CHECKED_FROM:data_at]) != checksum:
         raise DamagedError
-    fields, partial, private_to = _decode(head[text_at:data_at].decode())[0]
-    description = Description(Stat(path=path, **fields), partial, private_to)
+    description = _described(path, head[text_at:data_at])
     stop = min(stop, size)
     if start >= stop:
-        return description, b""
+        return Content(description, b"", None)
     first, last = start // BLOCK, -(-stop // BLOCK)
     begin = first * BLOCK
     length = min(last * BLOCK, size) - begin
-    data = os.pread(file, length, data_at + begin)
+    data: Piece
+    if into is not None and length == stop - start:
+        data = into[: os.preadv(file, [into[:length]], data_at + begin)]
+    else:
+        data = os.pread(file, length, data_at + begin)
     sums = struct.unpack_from(f"<{last + 1}I", head, _FIXED.size)
     if len(data) != length or extend(sums[first], data) != sums[last]:
         raise DamagedError
-    return description, data[start - begin : stop - begin]
+    return Content(description, data[start - begin : stop - begin], sums[last] if stop - start == CHUNK else None)
+
+
+@lru_cache(maxsize=64)  # the chunks of a file all have the same
+def _described(path: str, text: bytes) -> Description:
+    fields, partial, private_to = _decode(text.decode())[0]
+    return Description(Stat(path=path, **fields), partial, private_to)

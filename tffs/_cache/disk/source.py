@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
+from functools import cache, reduce
+from operator import xor
 
+from tffs._base.checksum import extend
+from tffs._cache.blocks import BlockCache
+from tffs._cache.buffers import Buffers
 from tffs._cache.disk.files import DiskFiles
 from tffs._cache.disk.layout import BLOCK, CHUNK
 from tffs._cache.stat import Entry
+from tffs._store.download import Piece
 from tffs._store.source import Segment, Source
 
-_CHUNKS_AHEAD = 8  # that the kernel is asked to load during a scan
+_CHUNKS_AHEAD = 16  # that the kernel is asked to load when a scan has had to wait for the disk
+_FROM_MEMORY_SECONDS = 0.0005
 
 
 class DiskSource(Source):
@@ -21,11 +29,20 @@ class DiskSource(Source):
     """
 
     def __init__(
-        self, files: DiskFiles, entry: Entry, make_usual: Callable[[], Source], direct: bool, held: Segment | None
+        self,
+        files: DiskFiles,
+        blocks: BlockCache,
+        entry: Entry,
+        make_usual: Callable[[], Source],
+        direct: bool,
+        held: Segment | None,
     ) -> None:
         self.stat, self.partial = entry.stat, entry.partial
         self._files, self._make_usual = files, make_usual
         self._direct, self._held = direct, held
+        self._held_crc: int | None = None
+        self._blocks = blocks
+        self._buffers: Buffers | None = None
         self._usual = None if direct else make_usual()
         self._read_stop: int | None = None  # of the last read, if it was a stream's
         self._advised = 0  # the kernel has been told of everything up to here
@@ -33,20 +50,18 @@ class DiskSource(Source):
     def segment(self, position: int, stop: int) -> Segment:
         if self._direct:
             held = self._held
-            if held is not None and held.start <= position < held.stop:
+            if (held is not None and held.start <= position < held.stop) or (held := self._load(position, stop)):
                 return held
-            start, end = position - position % BLOCK, stop + -stop % BLOCK
-            if held is not None and position == held.stop:
-                end = max(end, position + 2 * (held.stop - held.start))
-                if position % CHUNK == 0 and held.stop - held.start == CHUNK:
-                    self._advise(position)
-            if (data := self._files.cached(self.stat, start, min(end, self.stat.size))) is not None:
-                held = self._held = Segment(start, start + len(data), data)
-                return held
-            self._direct, self._held = False, None
+            self._direct, self._held, self._buffers = False, None, None
             if self._read_stop == stop:
                 self._source().note_read(position, stop)
         return self._source().segment(position, stop)
+
+    def crc_after(self, crc: int, data: Piece) -> int | None:
+        """A full chunk has just been hashed to check it, and a second time would cost as much as reading it."""
+        if self._held_crc is None or self._held is None or data is not self._held.data:
+            return None
+        return reduce(xor, (image for bit, image in enumerate(_over_a_chunk()) if crc >> bit & 1), self._held_crc)
 
     def note_read(self, start: int, stop: int) -> None:
         if self._direct:
@@ -75,7 +90,7 @@ class DiskSource(Source):
         self._files.forget(self.stat.path, self.stat.size)
 
     def close(self) -> None:
-        self._held = None
+        self._held = self._buffers = None
         if self._usual is not None:
             self._usual.close()
 
@@ -84,9 +99,36 @@ class DiskSource(Source):
             self._usual = self._make_usual()
         return self._usual
 
+    def _load(self, position: int, stop: int) -> Segment | None:
+        """The blocks of a read. In a sequence it is twice as many each time, up to whole chunks."""
+        held, start, end, into = self._held, position - position % BLOCK, stop + -stop % BLOCK, None
+        if held is not None and position == held.stop:
+            end = max(end, position + 2 * (held.stop - held.start))
+        scanning = held is not None and position == held.stop and held.stop - held.start == CHUNK
+        if scanning:
+            self._buffers = self._buffers or self._blocks.buffers()
+            into = self._buffers.take(CHUNK) if self._buffers.size >= CHUNK else None
+        began = time.monotonic()
+        if (found := self._files.cached(self.stat, start, min(end, self.stat.size), into)) is None:
+            return None
+        if scanning and time.monotonic() - began > _FROM_MEMORY_SECONDS:
+            self._advise(position)
+        self._held_crc = None  # so that it never stands beside other bytes than its own
+        self._held = Segment(start, start + len(found.data), found.data)
+        self._held_crc = found.crc32c
+        return self._held
+
     def _advise(self, position: int) -> None:
         goal = position + (_CHUNKS_AHEAD + 1) * CHUNK
         begin = self._advised if position < self._advised <= goal else position + CHUNK
         for ahead in range(begin, goal, CHUNK):
             self._files.read_ahead(self.stat, ahead)
         self._advised = goal
+
+
+@cache
+def _over_a_chunk() -> list[int]:
+    """A CRC is linear. This is what each bit of one has become after a full chunk more."""
+    zeros = bytes(CHUNK)
+    blank = extend(0, zeros)
+    return [extend(1 << bit, zeros) ^ blank for bit in range(32)]

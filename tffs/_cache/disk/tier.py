@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+from tffs._cache.blocks import BlockCache
 from tffs._cache.disk.cache import DiskCache
 from tffs._cache.disk.files import DiskFiles, is_cacheable
 from tffs._cache.disk.identity import Identity, guessed_identity
@@ -26,6 +27,7 @@ class _Memory(Protocol):
 
     log: InvalidationLog
     stats: StatCache
+    blocks: BlockCache
     renewed: int  # the log's sequence number when they were last emptied
 
 
@@ -58,7 +60,7 @@ class DiskTier:
             return None
         stamp = self._memory.log.stamp()
         if not start and stop != 0 and (first := self.files.first_chunk(path, CHUNK)) is not None:
-            (stat, partial, _), data = first
+            (stat, partial, _), data, _ = first
             if partial and stat.crc32c is None and (fuller := self.files.find_stat(path)) is not None:
                 stat, partial = fuller[:2] if fuller.stat.version == stat.version else (stat, partial)
             return Entry(stat, stamp, partial), Segment(0, len(data), data)
@@ -68,7 +70,8 @@ class DiskTier:
     def source(self, entry: Entry, make_usual: Callable[[], Source], direct: bool, held: Segment | None) -> Source:
         if not is_cacheable(entry.stat):
             return make_usual()
-        return DiskSource(self.files, entry, make_usual, direct and self._may_read(entry.stat.path), held)
+        direct = direct and self._may_read(entry.stat.path)
+        return DiskSource(self.files, self._memory.blocks, entry, make_usual, direct, held)
 
     def stat(self, path: str, version: str | None, ask: Callable[[], Stat]) -> Stat:
         """A full stat of that version, or of the current one. `ask` gets it from the store."""

@@ -53,7 +53,9 @@ def lines():
                 yield from members(name, value)
             else:
                 yield name + (signature(value) if callable(value) else "")
-    for name, command in typer.main.get_command(_app).commands.items():
+    commands = list(typer.main.get_command(_app).commands.items())
+    for name, command in commands:
+        commands += [(f"{name} {inner}", each) for inner, each in getattr(command, "commands", {}).items()]
         yield f"$ tffs {name}"
         yield from (f"$ tffs {name} {flag}" for each in command.params for flag in each.opts if flag.startswith("-"))
 

@@ -40,6 +40,8 @@ rename = default.rename
 copy = default.copy
 copytree = default.copytree
 sync = default.sync
+local_path = default.local_path
+staged = default.staged
 signed_url = default.signed_url
 
 

@@ -26,7 +26,9 @@ from tffs.errors import InvalidArgumentError, NotFoundError, OpError
 from tffs.plugin import SignOptions, Stat
 
 if TYPE_CHECKING:
+    import pathlib
     from concurrent.futures import Executor
+    from contextlib import AbstractContextManager
 
     from tffs._trees.sync import SyncProgress, SyncResult
 
@@ -313,6 +315,24 @@ class FileSystem:
         return sync.sync(
             source, target, delete=delete, dry_run=dry_run, exclude=exclude, executor=executor, progress=progress
         )
+
+    def local_path(self, path: PathArg) -> AbstractContextManager[pathlib.Path]:
+        """For a `with` block: a checked copy of a file or a directory on local disk, under the same last name.
+
+        The copy is deleted when the block ends, and changes to it go nowhere. A local path is handed through.
+        """
+        with setup_lock:
+            from tffs._trees import staging
+        return staging.local_path(self._locate(path))
+
+    def staged(self, path: PathArg) -> AbstractContextManager[pathlib.Path]:
+        """For a `with` block: a local path to write, which is uploaded to `path` if the block ends cleanly.
+
+        With a final slash it is an empty directory. If the upload fails, the local copy stays and the error names it.
+        """
+        with setup_lock:
+            from tffs._trees import staging
+        return staging.staged(self._locate(path))
 
     def signed_url(self, path: PathArg, *, expires: float | timedelta = 3600, method: str = "GET") -> str:
         """A link with which anyone can use `method` on the file for `expires` seconds, seven days at most."""

@@ -25,7 +25,9 @@ def test_every_call_is_there():
     assert names == set(aio.__all__) - {"File", "FileSystem", "filesystem"}
     for name in names - {"open", "read_many"}:
         assert inspect.signature(getattr(aio, name)) == inspect.signature(getattr(tffs, name))
-        assert inspect.iscoroutinefunction(getattr(aio, name)) == (name not in ("scandir", "walk"))
+        assert inspect.iscoroutinefunction(getattr(aio, name)) == (
+            name not in ("scandir", "walk", "local_path", "staged")
+        )
 
 
 @on_loop

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from tests.cli.conftest import cli  # noqa: F401 - a fixture
 from tests.core.conftest import settled
 from tffs._base import process
 

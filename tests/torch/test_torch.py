@@ -8,6 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import tffs
+from tests.test_docs import ROOT, examples, run
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -68,3 +69,13 @@ def test_forked_workers_read_after_the_parent_has(server):
             assert (list(got_files), list(got_records)) == (files, records)
         assert server.get("log") is None
     assert server.get("log") == b"epoch 0\nepoch 1\n"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_the_second_epoch_of_the_docs_example_makes_no_request(server, tmp_path, monkeypatch, method):
+    [example] = examples(ROOT / "docs" / "disk-cache.md", torch=True)
+    example = example.replace("num_workers=2", f"num_workers=2, multiprocessing_context={method!r}")
+    (tmp_path / "example.py").write_text(example.replace("my-bucket", server.bucket))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    assert run("example.py", tmp_path).splitlines() == ["epoch 0: 8 requests", "epoch 1: 0 requests"]
+    assert len(server.log.downloads) == 8

@@ -40,9 +40,14 @@ class _Caches:
 
     def renew(self, process: Process) -> None:
         self.stats = StatCache(process.settings.stat_cache_entries, self.log)
-        self.blocks = BlockCache(process, self.log)
         self.renewed = self.log.stamp().sequence
         self.disk = self._open_disk(process.settings.disk_cache, process.settings.disk_cache_size)
+        if self.disk is None:
+            self.blocks = BlockCache(process, self.log)
+        else:
+            from tffs._cache.disk.tier import BlocksOverDisk
+
+            self.blocks = BlocksOverDisk(process, self.log, self.disk)
 
     def _open_disk(self, path: str | None, limit: int) -> DiskCache | None:
         if path is None or not limit:
@@ -85,6 +90,10 @@ class CachedStore(Store):
         self._owner = Owner(self.scheme, self.settings.stat_ttl, _immutable_paths(self, driver))
         self._driver_settings = driver_settings
         self._tier: tuple[DiskCache | None, DiskTier | None] = None, None
+
+    @property
+    def uses_disk(self) -> bool:
+        return self._disk() is not None
 
     @staticmethod
     def disk_cache(process: Process) -> DiskCache | None:
@@ -234,6 +243,8 @@ class CachedStore(Store):
 
     def _read_ahead(self, entry: Entry, head: Range | None) -> ReadAhead:
         file = self._caches.blocks.file(self._owner, entry) if head is None else head.file
+        if disk := self._disk():
+            disk.note_opened(file)
         return ReadAhead(self, self.full_stat, entry, file, head)
 
     def _remembering(self, stats: Generator[Stat, None, None]) -> Generator[Stat, None, None]:

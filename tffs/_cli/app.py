@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tffs._cli import admin, changing, copying, output, reading
+from tffs._cli import admin, cache, changing, copying, output, reading
 
 _app = typer.Typer(add_completion=False, rich_markup_mode=None)
 for _command in (
@@ -16,6 +16,7 @@ for _command in (
 ):
     _app.command()(_command)
 _app.command(context_settings={"allow_interspersed_args": False})(admin.emulator)
+_app.add_typer(cache.app, name="cache")
 
 
 @_app.callback(invoke_without_command=True)

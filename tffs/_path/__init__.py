@@ -6,6 +6,7 @@ import glob
 import os
 import pathlib
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from stat import S_IFDIR, S_IFREG
 from typing import IO, Any, Literal, Self, overload
@@ -125,6 +126,12 @@ class Path(Lexical):
         **options: Any,
     ) -> int:
         return _fs.write_text(self, data, encoding, errors, newline, **options)
+
+    def local_path(self) -> AbstractContextManager[pathlib.Path]:
+        return _fs.local_path(self)
+
+    def staged(self) -> AbstractContextManager[pathlib.Path]:
+        return _fs.staged(self)
 
     def touch(self, mode: int = 0o666, exist_ok: bool = True) -> None:
         """Make an empty file. One that exists keeps its content and, unless it is local, its time."""

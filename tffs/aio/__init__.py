@@ -15,6 +15,7 @@ __all__ = [
     "isdir",
     "isfile",
     "listdir",
+    "local_path",
     "makedirs",
     "mkdir",
     "mmap",
@@ -29,6 +30,7 @@ __all__ = [
     "rmtree",
     "scandir",
     "signed_url",
+    "staged",
     "stat",
     "sync",
     "walk",
@@ -63,4 +65,6 @@ rename = _default.rename
 copy = _default.copy
 copytree = _default.copytree
 sync = _default.sync
+local_path = _default.local_path
+staged = _default.staged
 signed_url = _default.signed_url

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+import pathlib
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from functools import partial
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 
@@ -45,6 +47,31 @@ def _iterator(
     return call
 
 
+def _block(
+    method: Callable[[Blocking, PathArg], AbstractContextManager[pathlib.Path]],
+) -> Callable[[FileSystem, PathArg], AbstractAsyncContextManager[pathlib.Path]]:
+    """For `async with`. Once the block has ended, its upload and its cleaning up go on after a cancellation."""
+
+    @functools.wraps(method)
+    @asynccontextmanager
+    async def call(self: FileSystem, path: PathArg) -> AsyncIterator[pathlib.Path]:
+        def enter() -> tuple[AbstractContextManager[pathlib.Path], pathlib.Path]:
+            block = method(self._blocking, path)
+            return block, block.__enter__()
+
+        scope = Scope()
+        block, local = await _jobs.outcome(_jobs.submit(enter, scope=scope), scope.interrupt)
+        try:
+            yield local
+        except BaseException as error:
+            await _jobs.finished(_jobs.submit(partial(block.__exit__, type(error), error, error.__traceback__)))
+            raise
+        await _jobs.finished(job := _jobs.submit(partial(block.__exit__, None, None, None)))
+        job.result()
+
+    return call
+
+
 class FileSystem:
     """The calls of a `tffs.FileSystem` as coroutines. Wrap one, or get one from `tffs.aio.filesystem`."""
 
@@ -79,6 +106,9 @@ class FileSystem:
 
     scandir = _iterator(Blocking.scandir, batch=100)
     walk = _iterator(Blocking.walk, batch=1)  # the caller may prune each step before the next
+
+    local_path = _block(Blocking.local_path)
+    staged = _block(Blocking.staged)
 
     write_bytes = _coroutine(Blocking.write_bytes)
     write_text = _coroutine(Blocking.write_text)

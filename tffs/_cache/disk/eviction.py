@@ -32,6 +32,11 @@ _SAMPLE_PER_CHOICE = 16
 _CANDIDATES = 1024
 
 
+def forget_history(directory: Directory) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(_HISTORY, dir_fd=directory.descriptor)
+
+
 class Evictor:
     """Samples the shards in turn, so that a choice costs the same however many entries there are.
 
@@ -51,11 +56,7 @@ class Evictor:
         self._unsampled = _FIRST_SAMPLE
         with suppress(OSError):  # left by a run with a higher limit
             if os.stat(_HISTORY, dir_fd=directory.descriptor).st_size > history:
-                self.forget_history()
-
-    def forget_history(self) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(_HISTORY, dir_fd=self._directory.descriptor)
+                forget_history(directory)
 
     def note_miss(self, key: bytes, share: float) -> int:
         """The time since which an entry must have been unread, for this one to take its place.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from tffs._cache.blocks import BlockCache
+from tffs._base.process import Process
+from tffs._cache.blocks import BlockCache, CachedFile
 from tffs._cache.disk.cache import DiskCache
 from tffs._cache.disk.files import DiskFiles, is_cacheable
 from tffs._cache.disk.identity import Identity, guessed_identity
@@ -19,7 +21,20 @@ from tffs._store.store import Store
 from tffs.errors import UnimplementedError
 from tffs.plugin import Stat
 
-__all__ = ["DiskCache", "DiskTier", "tier_for"]
+__all__ = ["BlocksOverDisk", "DiskCache", "DiskTier", "tier_for"]
+
+
+class BlocksOverDisk(BlockCache):
+    """A scan keeps nothing in memory of a long file that goes to disk: the kernel holds one copy for all processes."""
+
+    def __init__(self, process: Process, log: InvalidationLog, disk: DiskCache) -> None:
+        super().__init__(process, log)
+        self.on_disk: weakref.WeakSet[CachedFile] = weakref.WeakSet()
+        self._disk = disk
+
+    def retains(self, file: CachedFile) -> bool:
+        on_disk = file in self.on_disk and not self._disk.failed and self._disk.limit >= self.budget
+        return super().retains(file) and not (on_disk and file.entry.stat.size > self.largest_range)
 
 
 class _Memory(Protocol):
@@ -72,6 +87,10 @@ class DiskTier:
             return make_usual()
         direct = direct and self._may_read(entry.stat.path)
         return DiskSource(self.files, self._memory.blocks, entry, make_usual, direct, held)
+
+    def note_opened(self, file: CachedFile) -> None:
+        if isinstance(file.cache, BlocksOverDisk) and is_cacheable(file.entry.stat):
+            file.cache.on_disk.add(file)
 
     def stat(self, path: str, version: str | None, ask: Callable[[], Stat]) -> Stat:
         """A full stat of that version, or of the current one. `ask` gets it from the store."""

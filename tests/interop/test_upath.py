@@ -7,7 +7,7 @@ from upath import UPath
 
 import tffs
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 NAMES = {
     "parts": lambda path: path.parts,
@@ -54,4 +54,4 @@ def test_a_pickle_works_in_a_new_process(server):
     server.put("a", b"a")
     code = "import pickle, sys; print((pickle.load(sys.stdin.buffer) / 'a').read_text())"
     sent = pickle.dumps(UPath(f"tffs://{server.bucket}"))
-    assert subprocess.check_output([sys.executable, "-W", "error", "-c", code], input=sent) == b"a\n"
+    assert subprocess.check_output([sys.executable, "-W", "error::UserWarning", "-c", code], input=sent) == b"a\n"

@@ -409,6 +409,9 @@ class Driver:
     def check_name(self, path: str) -> None:
         """Raise InvalidArgumentError, without a request, if no file can have this path. Called before a write."""
 
+    def check_removed(self, path: str) -> None:
+        """Raise FailedPreconditionError if the store keeps a directory although all that it listed there is deleted."""
+
     def stat_version(self, path: str, version: str) -> Stat:
         """Describe one version in full. Called for what an abridged download or stat lacked."""
         try:

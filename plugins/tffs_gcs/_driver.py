@@ -36,7 +36,7 @@ from tffs.plugin import (
 from tffs_gcs import _admin, _batch, _objects, _zonal
 from tffs_gcs._client import Client, error_for, idempotency
 from tffs_gcs._folders import FolderRename
-from tffs_gcs._listing import Lister
+from tffs_gcs._managed import ManagedFolderLister, remains
 from tffs_gcs._rewrite import rewrite
 from tffs_gcs._transport import Response, Window
 from tffs_gcs._upload import MultipartUpload, ResumableUpload
@@ -80,7 +80,7 @@ class GcsDriver(Driver):
         if not isinstance(anonymous, bool) or (anonymous and credentials is not None):
             raise InvalidArgumentError("the setting anonymous must be True or False, and False beside credentials")
         self._client = Client(context, endpoint, credentials, anonymous, user_project, transport)
-        self._lister = Lister(self._client)
+        self._lister = ManagedFolderLister(self._client)
         self._cannot_move: set[str] = set()  # buckets
 
     def describe(self) -> Mapping[str, str]:
@@ -162,7 +162,8 @@ class GcsDriver(Driver):
         bucket, name = _objects.split(path)
         if not name:
             raise InvalidArgumentError("it is a bucket, and tffs never removes one")
-        folder = name.endswith("/") and self._lister.is_hierarchical(bucket, name)
+        managed = name.endswith("/") and self._lister.is_managed(bucket, name)
+        folder = managed or (name.endswith("/") and self._lister.is_hierarchical(bucket, name))
         if _zonal.has_grown(options.if_version, partial(self.stat, path)):
             raise FileChangedError("another writer has changed it, so it was not deleted; read it again")
         target = self._delete_target(path, options.if_version)
@@ -170,8 +171,14 @@ class GcsDriver(Driver):
         body = response.read()
         if not 200 <= response.status < 300 and not (folder and response.status == 404):
             raise error_for(response.status, body, None, response.headers, guarded=options.if_version is not None)
+        if managed:
+            raise remains(name)
         if folder:
             self._lister.delete_folder(bucket, name)
+
+    def check_removed(self, path: str) -> None:
+        if (folder := self._lister.first_managed(*_objects.split(path))) is not None:
+            raise remains(folder)
 
     def delete_many(self, files: Sequence[Stat]) -> Sequence[OpError | None]:
         markers = (_objects.split(file.path) for file in files if file.path.endswith("/"))

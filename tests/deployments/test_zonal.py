@@ -124,3 +124,11 @@ def test_a_move_out_keeps_an_unfinalized_source(zonal, tmp_path, name):
     zonal.append("tree/log", b"more", finalize=True)
     tffs.rename(zonal.url(name), tmp_path / name)
     assert ((tmp_path / "tree/log").read_bytes(), zonal.names()) == (b"0123456789more", [])
+
+
+def test_the_disk_cache_does_not_hide_growth(zonal, tmp_path):
+    tffs.configure(disk_cache=tmp_path)
+    for more, content in (b"", b"0123456789"), (b"more", b"0123456789more"):
+        zonal.append("tree/log", more)
+        tffs.flush_caches()
+        assert tffs.read_bytes(zonal.url("tree/log")) == content

@@ -1,5 +1,6 @@
 """What a test holds: a proxy with a bucket of its own, and the means to act as another client."""
 
+import bisect
 import contextlib
 import copy
 import itertools
@@ -124,6 +125,13 @@ class Server:
     def put_folder(self, name: str, *, bucket: str | None = None) -> None:
         """Make a folder and its parents, in a hierarchical bucket."""
         self._bucket(bucket).add_folders(name.removesuffix("/") + "/")
+
+    def put_managed_folder(self, name: str) -> None:
+        self.put_folder(name)
+        bisect.insort(self.managed_folders(), name.removesuffix("/") + "/")
+
+    def managed_folders(self) -> list[str]:
+        return self._bucket(None).managed_folders
 
     def folders(self, *, bucket: str | None = None) -> list[str]:
         """List a hierarchical bucket's folders, each ending in a slash."""

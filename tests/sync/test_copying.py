@@ -56,7 +56,7 @@ def test_second_sync_only_lists(server, place, here, there):
 def test_within_gcs_no_bytes_pass_and_attributes_do(server):
     server.put("from/page", gzip.compress(b"hi"), contentEncoding="gzip", contentType="text/html", metadata={"k": "v"})
     tffs.sync(server.url("from"), server.url("to"))
-    assert set(server.log.kinds) - {"layout", "list", "metadata"} == {"rewrite"}
+    assert set(server.log.kinds) - {"layout", "list", "managed", "metadata"} == {"rewrite"}
     copied = tffs.stat(server.url("to/page"))
     assert (copied.content_encoding, copied.content_type, copied.metadata) == ("gzip", "text/html", {"k": "v"})
 

@@ -39,7 +39,7 @@ DELETE_BATCH = 100  # the most files that one `delete_many` gets
 
 _OPTIONAL = (
     *("create", "open", "mmap", "lstat", "list_tree", "list_range", "list_siblings"),
-    *("delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket"),
+    *("delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket", "check_removed"),
 )
 _EVERYTHING = ListOptions()
 
@@ -355,6 +355,10 @@ class Store:
             except OpError as error:
                 failures[file.path] = error
         return failures
+
+    def check_removed(self, prefix: str) -> None:
+        if "check_removed" in self.capabilities:
+            self._calls.retry(prefix, partial(self._driver.check_removed, prefix))
 
     def mkdir(self, path: str) -> None:
         self._calls.retry(path, partial(self._driver.mkdir, path))

@@ -145,3 +145,8 @@ def _move_entries(source: Location, target: Location, options: CreateOptions, pr
     scheduler.run(files, move_file, Tally(files, failures, progress))
     removal.delete_directories(source, [job.stat for job in made.succeeded()], failures)
     failures.check("moved", source.url)
+    try:
+        source.store.check_removed(source.prefix)
+    except OpError as error:
+        error.message = f"its files were moved to {target.url!r}, but: {error.message}"
+        raise

@@ -44,6 +44,7 @@ def rmtree(at: Location) -> None:
         raise
     delete_directories(at, folders, failures)
     failures.check("deleted", at.url)
+    store.check_removed(at.prefix)
 
 
 def remove_many(at: Location, files: Sequence[Stat]) -> None:

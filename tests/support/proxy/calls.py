@@ -95,6 +95,8 @@ def _route_resource(call: Call, rest: str) -> None:
         call.kind, call.name = "list", call.query.get("prefix", "")
     elif rest == "/storageLayout":
         call.kind = "layout"
+    elif rest.startswith("/managedFolders") and method == "GET":
+        call.kind, call.name = "managed", _decode(rest.removeprefix("/managedFolders")[1:]) or None
     elif rest.startswith("/operations/"):
         call.kind, call.verb, call.name = "folder", "poll", rest.rpartition("/")[2]
     elif found := _FOLDER.fullmatch(rest):

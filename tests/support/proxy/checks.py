@@ -141,6 +141,8 @@ def _permissions(call: Call) -> list[str]:
     if call.kind == "bucket":
         listing = call.bucket is None and call.request.method == "GET"
         return ["buckets.list" if listing else f"buckets.{_BUCKET_VERBS.get(call.request.method, 'update')}"]
+    if call.kind == "managed":
+        return ["managedFolders.get" if call.name else "managedFolders.list"]
     if call.kind == "folder":
         return ["bucketOperations.get" if call.verb == "poll" else f"folders.{call.verb}"]
     return _PERMISSIONS.get(call.kind, [])

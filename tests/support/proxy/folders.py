@@ -1,4 +1,4 @@
-"""The folders of a hierarchical bucket."""
+"""The folders of a hierarchical bucket, and managed folders."""
 
 import secrets
 from dataclasses import dataclass
@@ -25,6 +25,15 @@ class Folders:
         }
         return layout | ({"hierarchicalNamespace": {"enabled": True}} if self._rules.has_folders else {})
 
+    def managed(self, call: Call, bucket: Bucket) -> dict:
+        """Get or list managed folders, which a flat bucket can have too."""
+        if call.name is None:
+            names = bucket.managed_folders[under(bucket.managed_folders, call.query.get("prefix", ""))]
+            return {"items": [{"name": name} for name in names]} if names else {}
+        if call.name not in bucket.managed_folders:
+            raise Refusal(404, "The managed folder does not exist.")
+        return {"kind": "storage#managedFolder", "name": call.name}
+
     def answer(self, call: Call, bucket: Bucket) -> Reply | dict:
         if not self._rules.has_folders:
             raise Refusal(409, "The bucket does not support hierarchical namespace.")
@@ -47,6 +56,7 @@ class Folders:
                 if bucket.names[under(bucket.names, name)] or bucket.folders[under(bucket.folders, name)] != [name]:
                     raise Refusal(409, "The folder you tried to delete is not empty.")
                 bucket.folders.remove(name)
+                bucket.managed_folders[:] = [each for each in bucket.managed_folders if each != name]
                 return Reply(204)
             return _resource(bucket, name)
 

@@ -40,6 +40,7 @@ class Keeper:
             "rewrite": copies.rewrite,
             "move": copies.move,
             "folder": folders.answer,
+            "managed": folders.managed,
             "layout": folders.layout,
         }
 

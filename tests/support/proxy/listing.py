@@ -32,7 +32,9 @@ def page(call: Call, bucket: Bucket, rules: Rules) -> dict:
         sources = [bucket.names]
         if rules.has_folders and call.flag("includeFoldersAsPrefixes"):
             sources.append(bucket.folders)
-        merged = heapq.merge(*(_entries(call, names, resume, folders=names is bucket.folders) for names in sources))
+        if call.flag("includeFoldersAsPrefixes"):
+            sources.append(bucket.managed_folders)
+        merged = heapq.merge(*(_entries(call, names, resume, folders=names is not bucket.names) for names in sources))
         entries = [entry for entry, _ in itertools.islice(itertools.groupby(merged), limit + 1)]
         if len(entries) > limit:
             reply["nextPageToken"] = _token(entries.pop()[0], 0)

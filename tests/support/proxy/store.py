@@ -100,6 +100,7 @@ class Bucket:
         self.names: list[str] = []
         self.objects: dict[str, Object] = {}
         self.folders: list[str] = []
+        self.managed_folders: list[str] = []
         self._upstream, self._shared, self._hold_from = upstream, shared, hold_from
         self._url = f"/storage/v1/b/{quote(name, safe='')}/o"
         self._generation = 0

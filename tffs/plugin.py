@@ -317,6 +317,9 @@ class Driver:
         supports_if_absent: commits, copies and renames enforce `if_absent`.
         supports_if_version: commits and deletes enforce `if_version`.
         supports_metadata: content type, content encoding and metadata are stored, and come back in stats.
+        lists_metadata: with `supports_metadata`, listings have them too. Otherwise a copy asks for each file's stat.
+        decodes_gzip: the core decodes a file whose encoding is gzip. Otherwise reads give the stored bytes.
+        persistent: files outlast the process. Otherwise the command refuses to copy or move anything there.
         counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
         interruptible: the driver waits for the network only inside `Context.watch`. The core can then drop a request
             at once, and tell a slow body from a late reply. Otherwise it lets a dropped call end in the background.
@@ -331,6 +334,9 @@ class Driver:
     supports_if_absent: bool = False
     supports_if_version: bool = False
     supports_metadata: bool = False
+    lists_metadata: bool = True
+    decodes_gzip: bool = True
+    persistent: bool = True
     counts_requests: bool = False
     interruptible: bool = False
     least_chunk_size: int | None = None

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
+from urllib.parse import urlencode
 
 from tffs.errors import (
     AlreadyExistsError,
@@ -19,7 +20,7 @@ from tffs.errors import (
     NotFoundError,
     UnavailableError,
 )
-from tffs.plugin import Context, ListOptions, ReadOptions, Stat
+from tffs.plugin import Context, CreateOptions, ListOptions, ReadOptions, Stat
 from tffs_fsspec._details import as_version, file_stat, marker
 from tffs_fsspec._failures import Translator
 
@@ -32,11 +33,13 @@ class Backend:
     Attributes:
         directories: as in `Driver`.
         exclusive: the store itself enforces fsspec's `mode="create"`.
+        keeps_metadata: `put` stores the attributes that it is given, and `stat` returns them.
         streams: a large file is better sent from disk than from memory.
     """
 
     directories: ClassVar[bool] = True
     exclusive: ClassVar[bool] = False
+    keeps_metadata: ClassVar[bool] = False
     streams: ClassVar[bool] = True
 
     def __init__(self, kind: Any, context: Context, settings: Mapping[str, Any]) -> None:
@@ -97,7 +100,7 @@ class Backend:
     def lstat(self, path: str) -> Stat:
         return self._follow(path) if self._is_link(path) else self.stat(path)
 
-    def put(self, path: str, content: bytes | str, size: int, *, if_absent: bool) -> Stat:
+    def put(self, path: str, content: bytes | str, size: int, options: CreateOptions) -> Stat:
         """Publish these bytes, or the local file of this name."""
         with self.using(path) as (fs, name):
             with suppress(NotFoundError):
@@ -133,9 +136,12 @@ class Backend:
             raise InvalidArgumentError("fsspec cannot keep '//', '.' or '..' in a path; write it without them")
 
     def resolve(self, path: str) -> str:
-        host = self.options_in(f"{self.context.scheme}://{path}").get("host", "")
+        """All that the URL chooses is part of the place: another port, login or repository has other files."""
+        options = self.options_in(f"{self.context.scheme}://{path}")
+        chosen = sorted((name, str(value)) for name, value in options.items() if name != "password")
+        store = urlencode(chosen)
         name = posixpath.normpath("/" + self.name_in(path).lstrip("/")).rstrip("/")
-        return f"{host}{name}{'/' if path.endswith('/') else ''}"
+        return f"{store}{name}{'/' if path.endswith('/') else ''}"
 
     def describe(self, path: str, info: Mapping[str, Any]) -> Stat:
         return file_stat(path, info)
@@ -149,7 +155,13 @@ class Backend:
                 fs.makedirs(parent, exist_ok=True)
 
     def name_in(self, path: str) -> str:
-        return str(self._kind._strip_protocol(f"{self.context.scheme}://{path}"))
+        name = str(self._kind._strip_protocol(f"{self.context.scheme}://{path}"))
+        for mark in "?#":
+            if mark in path.partition("/")[2] and mark not in name:
+                raise InvalidArgumentError(
+                    f"{self._kind.__name__} cuts a name at {mark!r}, and would reach another file; use another name"
+                )
+        return name
 
     def options_in(self, url: str) -> dict[str, Any]:
         """The host, port and login, for a filesystem that takes them from the URL."""

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import base64
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
-from tffs.plugin import Context, ListOptions, Stat
+from tffs.plugin import Context, CreateOptions, ListOptions, Stat
 from tffs_fsspec._backend import Flat
 from tffs_fsspec._details import marker
 
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# The attributes that a `Stat` has no field for, and that a copy within the store takes along.
+_S3_KEPT = ("CacheControl", "ContentDisposition", "ContentLanguage", "StorageClass", "WebsiteRedirectLocation")
+_GCS_KEPT = {
+    "cache_control": "cacheControl",
+    "content_disposition": "contentDisposition",
+    "content_language": "contentLanguage",
+    "custom_time": "customTime",
+}
+
 
 class _Bucket(Flat):
-    exclusive = True
+    exclusive = keeps_metadata = True
 
     def stat(self, path: str) -> Stat:
         bucket, _, key = path.partition("/")
@@ -24,15 +35,23 @@ class _Bucket(Flat):
             raise InvalidArgumentError("the bucket's name must follow '://' at once")
         if not key:
             raise NotFoundError("no such file")
+        return super().stat(path) if path.endswith("/") else self.stat_file(path)
+
+    def stat_file(self, path: str) -> Stat:
         return super().stat(path)
 
-    def put(self, path: str, content: bytes | str, size: int, *, if_absent: bool) -> Stat:
-        mode = "create" if if_absent else "overwrite"
+    def attributes(self, options: CreateOptions) -> dict[str, Any]:
+        """The arguments with which `put_file` and `pipe_file` store a file's attributes."""
+        raise NotImplementedError
+
+    def put(self, path: str, content: bytes | str, size: int, options: CreateOptions) -> Stat:
+        arguments = {name: value for name, value in self.attributes(options).items() if value}
+        arguments["mode"] = "create" if options.if_absent else "overwrite"
         with self.using(path) as (fs, _):
             if isinstance(content, str):
-                fs.put_file(content, path, mode=mode)
+                fs.put_file(content, path, **arguments)
             else:
-                fs.pipe_file(path, content, mode=mode)
+                fs.pipe_file(path, content, **arguments)
         if path.endswith("/"):
             return marker(path)
         with suppress(OpError):
@@ -65,6 +84,30 @@ class _Bucket(Flat):
 
 
 class S3(_Bucket):
+    def stat_file(self, path: str) -> Stat:
+        """s3fs's `info` leaves out the metadata."""
+        bucket, _, key = path.partition("/")
+        with self.using(path) as (fs, _):
+            head = fs.call_s3("head_object", fs.kwargs, Bucket=bucket, Key=key, **fs.req_kw)
+        return replace(
+            self.describe(path, {**head, "size": head["ContentLength"]}),
+            content_type=head.get("ContentType"),
+            content_encoding=head.get("ContentEncoding") or None,
+            metadata=head.get("Metadata", {}),
+            native={name: head[name] for name in _S3_KEPT if name in head},
+        )
+
+    def attributes(self, options: CreateOptions) -> dict[str, Any]:
+        for name, value in options.metadata.items():
+            if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+                raise InvalidArgumentError(f"S3 keeps metadata in HTTP headers, so {name!r} must be one line of ASCII")
+        return {
+            **((options.like and options.like.native) or {}),
+            "ContentType": options.content_type,
+            "ContentEncoding": options.content_encoding,
+            "Metadata": dict(options.metadata),
+        }
+
     def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
         """Page by page: s3fs's `ls` takes a whole directory at once, and then the parent of a missing one."""
         with self.using(path) as (fs, _):
@@ -122,10 +165,19 @@ class Gcsfs(_Bucket):
         return replace(
             super().describe(path, info),
             crc32c=None if growing else crc,
-            content_encoding=info.get("contentEncoding"),
             abridged=growing or (crc is None and "kmsKeyName" in info),
             growing=growing,
+            content_type=info.get("contentType"),
+            content_encoding=info.get("contentEncoding"),
+            metadata=info.get("metadata") or {},
+            native={name: info[field] for name, field in _GCS_KEPT.items() if info.get(field)},
         )
+
+    def attributes(self, options: CreateOptions) -> dict[str, Any]:
+        fixed = dict((options.like and options.like.native) or {})
+        if options.content_encoding:
+            fixed["content_encoding"] = options.content_encoding
+        return {"content_type": options.content_type, "metadata": dict(options.metadata), "fixed_key_metadata": fixed}
 
     def fetch(self, fs: Any, name: str, stat: Stat, start: int, stop: int) -> bytes:
         if stat.content_encoding == "gzip":

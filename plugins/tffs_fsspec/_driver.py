@@ -37,6 +37,10 @@ class FsspecDriver(Driver):
         self._backend = backend(kind, context, settings)
         self.supports_if_absent = backend.exclusive
         self.directories = backend.directories
+        self.supports_metadata = backend.keeps_metadata
+        self.lists_metadata = backend is not S3
+        self.decodes_gzip = backend is Http
+        self.persistent = backend is not Memory
 
     def stat(self, path: str) -> Stat:
         with self._backend.translated(path):
@@ -73,7 +77,8 @@ class FsspecDriver(Driver):
             return self._backend.lstat(path)
 
     def resolve(self, path: str) -> str:
-        return self._backend.resolve(path)
+        with self._backend.translated(path):
+            return self._backend.resolve(path)
 
 
 class _Upload:
@@ -106,7 +111,7 @@ class _Upload:
     def commit(self) -> Stat:
         try:
             content = self._spool or b"".join(self._pieces)
-            return self._backend.put(self._path, content, self._size, if_absent=self._options.if_absent)
+            return self._backend.put(self._path, content, self._size, self._options)
         finally:
             self.abort()
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from tffs.errors import NotDirectoryError, NotFoundError
-from tffs.plugin import ListOptions, Stat
+from tffs.plugin import CreateOptions, ListOptions, Stat
 from tffs_fsspec._backend import Flat
 from tffs_fsspec._details import file_stat, marker
 
@@ -21,9 +21,9 @@ class Memory(Flat):
             return [*marked, *super().list(path, options)]
         return []
 
-    def put(self, path: str, content: bytes | str, size: int, *, if_absent: bool) -> Stat:
+    def put(self, path: str, content: bytes | str, size: int, options: CreateOptions) -> Stat:
         if not path.endswith("/"):
-            return super().put(path, content, size, if_absent=if_absent)
+            return super().put(path, content, size, options)
         with self.using(path) as (fs, name):
             if name not in fs.pseudo_dirs:
                 self.make_parent(fs, name)

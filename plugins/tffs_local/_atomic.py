@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 import weakref
 from contextlib import suppress
@@ -15,6 +16,9 @@ from tffs_local._stat import describe
 
 # A file without a name leaves nothing behind when its process is killed. Only Linux has them, on most filesystems.
 _NAMELESS = getattr(os, "O_TMPFILE", 0) if os.path.isdir("/proc/self/fd") else 0
+_DESCRIPTORS = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
+_MOST_LINKS = 40
+_COMPARED = 256 << 10
 
 
 class AtomicUpload:
@@ -30,6 +34,7 @@ class AtomicUpload:
         self._target = path if path[0] == "/" else os.path.join(os.getcwd(), path)
         self._replaced: os.stat_result | None = None
         with suppress(FileNotFoundError):
+            refuse_descriptor(path)
             if stat.S_ISLNK(os.lstat(path).st_mode) and not options.if_absent:
                 self._target = os.path.realpath(path)
             self._replaced = os.stat(self._target)
@@ -60,6 +65,15 @@ class AtomicUpload:
         while view:
             view = view[os.write(self._fd, view) :]
 
+    def equals(self, path: str) -> bool:
+        """Whether that file holds exactly what has been written."""
+        with open(path, "rb") as other, open(self._fd, "rb", closefd=False) as own:
+            own.seek(0)
+            while (piece := own.read(_COMPARED)) == other.read(_COMPARED):
+                if not piece:
+                    return True
+        return False
+
     def commit(self) -> Stat:
         self._require_open()
         if self._replaced is not None and hasattr(os, "fchown"):
@@ -86,9 +100,9 @@ class AtomicUpload:
         directory = os.path.dirname(self._target)
         self._temporary = os.path.join(directory, f".tffs-part-{os.urandom(12).hex()}")
         try:
-            self._fd, self._named = os.open(directory, _NAMELESS | os.O_WRONLY, bits), False
+            self._fd, self._named = os.open(directory, _NAMELESS | os.O_RDWR, bits), False
         except OSError:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+            flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             self._fd, self._named = os.open(self._temporary, flags, bits), True
         if self._named and not self._options.durable:  # one of many copies, whose thread an exit does not wait for
             weakref.finalize(self, _unlink, self._temporary, self._owner)
@@ -109,6 +123,19 @@ class AtomicUpload:
     def _require_open(self) -> None:
         if self._fd < 0:
             raise AbortedError("the write was discarded before it was complete. Open the file anew")
+
+
+def refuse_descriptor(path: str) -> None:
+    """`/dev/stdout` and its like look like the file that they are open on, which a shell may be appending to."""
+    for _ in range(_MOST_LINKS):
+        is_link = os.path.islink(path)
+        if is_link or os.path.basename(path).isdigit():
+            directory = os.path.realpath(os.path.dirname(path))
+            if _DESCRIPTORS.fullmatch(directory):
+                raise FailedPreconditionError("it is an open descriptor, which cannot be replaced; open it plainly")
+        if not is_link:
+            return
+        path = os.path.join(directory, os.readlink(path))
 
 
 def link(source: str, name: str, **options: Any) -> None:

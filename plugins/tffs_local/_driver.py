@@ -7,6 +7,7 @@ import mmap
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 from tffs.errors import (
@@ -20,7 +21,7 @@ from tffs.errors import (
     UnimplementedError,
 )
 from tffs.plugin import CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, ResumedUpload, Stat
-from tffs_local._atomic import AtomicUpload, link
+from tffs_local._atomic import AtomicUpload, link, refuse_descriptor
 from tffs_local._stat import describe
 
 _PIECE = 4 << 20
@@ -102,6 +103,9 @@ class LocalDriver(Driver):
             try:
                 for piece in download.body:
                     upload.write(piece)
+                # A write through a memory map need not change the file's time, so only a second reading shows it.
+                if not upload.equals(source.path):
+                    raise FileChangedError("it changed while it was being copied", source.path)
                 return upload.commit()
             finally:
                 upload.abort()
@@ -111,8 +115,12 @@ class LocalDriver(Driver):
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
         """The version is not checked: a rename takes the whole file along, even one that is being written."""
+        refuse_descriptor(_valid(path))
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if stat.S_IFMT(os.lstat(path).st_mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+                raise FailedPreconditionError("it is a device or a pipe, which a move would replace; copy to it", path)
         try:
-            (_rename_to_free_name if options.if_absent else os.replace)(source.path, _valid(path))
+            (_rename_to_free_name if options.if_absent else os.replace)(source.path, path)
         except OSError as error:
             if error.errno == errno.EXDEV:
                 raise UnimplementedError("a rename cannot cross devices") from None

@@ -28,6 +28,26 @@ class _Memory:
     # What each directory holds directly, a subdirectory with its final slash, so that a listing scans nothing else.
     children: dict[str, set[str]] = field(default_factory=dict)
 
+    def change(self, path: str, file: _File | None) -> None:
+        try:
+            if file is None:
+                self.files.pop(path, None)
+            else:
+                self.files[path] = file
+            self._index(path)
+        except BaseException:  # after Ctrl-C, listings must still agree with the files
+            self._index(path)
+            raise
+
+    def _index(self, path: str) -> None:
+        exists = path in self.files
+        for parent, name in _ancestry(path):
+            names = self.children.setdefault(parent, set())
+            names.add(name) if exists else names.discard(name)
+            exists = bool(names)
+            if not exists:
+                self.children.pop(parent, None)
+
 
 _memories: dict[str, _Memory] = {}  # by scheme
 _versions = itertools.count(1)
@@ -46,6 +66,7 @@ if hasattr(os, "register_at_fork"):
 class RamDriver(Driver):
     api_version = 1
     supports_if_absent = supports_if_version = supports_metadata = True
+    persistent = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -62,11 +83,14 @@ class RamDriver(Driver):
         with _lock:
             names: Iterable[str] = self._memory.children.get(path, ())
             if options.starts_with:
-                names = [name for name in names if name.startswith(options.starts_with)]
-            return [
-                Stat(path=path + name[:-1], is_dir=True) if name.endswith("/") else self._memory.files[path + name].stat
-                for name in sorted(itertools.islice(names, options.limit))
-            ]
+                names = [name for name in tuple(names) if name.startswith(options.starts_with)]
+            entries = []
+            for name in sorted(itertools.islice(names, options.limit)):
+                if name.endswith("/"):
+                    entries.append(Stat(path=path + name[:-1], is_dir=True))
+                elif file := self._memory.files.get(path + name):  # a signal handler or a finalizer may have deleted it
+                    entries.append(file.stat)
+            return entries
 
     def create(self, path: str, options: CreateOptions) -> _Upload:
         return _Upload(self, path, options)
@@ -74,12 +98,7 @@ class RamDriver(Driver):
     def delete(self, path: str, options: DeleteOptions) -> None:
         with _lock:
             self._file(path, options.if_version)
-            del self._memory.files[path]
-            for parent, name in _ancestry(path):
-                self._memory.children[parent].discard(name)
-                if self._memory.children[parent]:
-                    break
-                del self._memory.children[parent]
+            self._memory.change(path, None)
 
     def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
         return self.compose([source], path, options)
@@ -123,9 +142,7 @@ class RamDriver(Driver):
                 content_encoding=options.content_encoding,
                 metadata=dict(options.metadata),
             )
-            self._memory.files[path] = _File(stat, data)
-            for parent, name in _ancestry(path):
-                self._memory.children.setdefault(parent, set()).add(name)
+            self._memory.change(path, _File(stat, data))
             return stat
 
 

@@ -9,7 +9,9 @@ import zipfile
 
 import fsspec
 import pytest
+from fsspec.implementations.dirfs import DirFileSystem
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import infer_storage_options
 
 import tffs
 from tests.support.faults import Call, Flip, Status
@@ -202,3 +204,95 @@ def test_zonal_bucket_that_refuses_a_write_names_the_route(server):
     server.rules.zonal = True
     with pytest.raises(errors.UnimplementedError, match="gcsfs://"):
         tffs.write_bytes(server.url("a"), b"x")
+
+
+ATTRIBUTES = {"content_type": "text/csv", "metadata": {"owner": "me"}}
+
+
+def attributes(url):
+    stat = tffs.stat(url)
+    return {"content_type": stat.content_type, "metadata": stat.metadata}
+
+
+@pytest.mark.parametrize("store", ["s3", "gcsfs"])
+@pytest.mark.parametrize("size", [5, CHUNK + 5])
+def test_attributes_survive_every_kind_of_copy_and_move(store, size, request):
+    root = request.getfixturevalue(store)
+    tffs.configure(chunk_size=CHUNK)
+    tffs.write_bytes(f"{root}/a/f", DATA[:size], **ATTRIBUTES)
+    tffs.rename(f"{root}/a/f", f"{root}/a/g")
+    tffs.rename(f"{root}/a", f"{root}/b")
+    tffs.sync(f"{root}/b", "ram://attributes")
+    tffs.copytree("ram://attributes", f"{root}/c")
+    tffs.rmtree("ram://attributes")
+    tffs.flush_caches()
+    tffs.listdir(f"{root}/c")
+    assert attributes(f"{root}/b/g") == attributes(f"{root}/c/g") == ATTRIBUTES
+
+
+def test_s3_keeps_its_other_headers_in_a_move_and_gives_the_stored_bytes(s3, moto, server):
+    fs, stored = fsspec.filesystem("s3", **moto), gzip.compress(b"plain")
+    headers = {"CacheControl": "no-store", "ContentEncoding": "gzip", "StorageClass": "STANDARD_IA"}
+    fs.pipe_file(f"{s3}/a/f", stored, **headers)
+    tffs.rename(f"{s3}/a", f"{s3}/b")
+    assert headers.items() <= fs.call_s3("head_object", Bucket=s3[5:], Key="b/f").items()
+    tffs.copy(f"{s3}/b/f", server.url("f"))
+    tffs.copy(server.url("f"), f"{s3}/back")
+    assert [tffs.read_bytes(url) for url in (f"{s3}/b/f", server.url("f"), f"{s3}/back")] == [
+        stored,
+        b"plain",
+        b"plain",
+    ]
+    assert tffs.stat(f"{s3}/back").content_encoding is None
+
+
+@pytest.mark.parametrize("metadata", [{"k": "é"}, {"k": "a\r\nb: c"}, {"a b": "c"}], ids=repr)
+def test_s3_refuses_metadata_that_a_header_cannot_hold(s3, metadata):
+    with pytest.raises(errors.InvalidArgumentError, match="ASCII"):
+        tffs.write_bytes(f"{s3}/a", b"data", metadata=metadata)
+    assert not tffs.exists(f"{s3}/a")
+
+
+@pytest.fixture
+def hosts(tmp_path):
+    """A filesystem that reads its URLs as sftp's does, with a directory for each login, host and port."""
+
+    class Hosts(DirFileSystem):
+        protocol = "hosts"
+
+        def __init__(self, host, port=22, username="me", **options):
+            (home := tmp_path / f"{username}-{host}-{port}").mkdir(exist_ok=True)
+            super().__init__(str(home), LocalFileSystem())
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return infer_storage_options(path)["path"]
+
+        @staticmethod
+        def _get_kwargs_from_urls(path):
+            return {
+                name: value for name, value in infer_storage_options(path).items() if name not in ("path", "protocol")
+            }
+
+    fsspec.register_implementation("hosts", Hosts, clobber=True)
+
+
+@pytest.mark.parametrize("there", ["host:2", "you@host:1", "other:1"])
+def test_urls_that_differ_in_port_or_login_are_two_places(hosts, there):
+    tffs.write_bytes("hosts://host:1/d/x", b"data")
+    tffs.copy("hosts://host:1/d/x", f"hosts://{there}/d/x")
+    assert tffs.read_bytes(f"hosts://{there}/d/x") == b"data"
+    tffs.write_bytes("hosts://host:1/d/x", b"newer")
+    tffs.sync("hosts://host:1/d", f"hosts://{there}/d")
+    tffs.write_bytes("hosts://host:1/d/y", b"more")
+    assert tffs.read_bytes(f"hosts://{there}/d/x") == b"newer"
+    tffs.rename("hosts://host:1/d", f"hosts://{there}/d")
+    assert (tffs.listdir(f"hosts://{there}/d"), tffs.exists("hosts://host:1/d")) == (["x", "y"], False)
+
+
+def test_a_name_that_the_filesystem_would_cut_is_refused(hosts):
+    tffs.write_bytes("hosts://host/x", b"kept")
+    for call in tffs.read_bytes, tffs.remove, lambda url: tffs.write_bytes(url, b"other"):
+        with pytest.raises(errors.InvalidArgumentError, match="cuts a name"):
+            call("hosts://host/x?1")
+    assert tffs.read_bytes("hosts://host/x") == b"kept"

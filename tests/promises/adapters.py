@@ -246,15 +246,9 @@ def having(*calls):
     return [kind for kind in ADAPTERS if not kind.lacks.keys() & calls]
 
 
-def through(*calls, broken=None):
-    """Run a test with each adapter that has these calls. `broken` says, by adapter, how it fails the promise today."""
-    marks = {name: pytest.mark.xfail(reason=reason, strict=True) for name, reason in (broken or {}).items()}
-    cases = [pytest.param(kind(), id=kind.name, marks=marks.get(kind.name, ())) for kind in having(*calls)]
-    return pytest.mark.parametrize("adapter", cases)
-
-
-def on_both_fsspecs(reason):
-    return dict.fromkeys([Fsspec.name, FsspecCoroutines.name], reason)
+def through(*calls):
+    """Run a test with each adapter that has these calls."""
+    return pytest.mark.parametrize("adapter", [pytest.param(kind(), id=kind.name) for kind in having(*calls)])
 
 
 async def awaited(result):

@@ -13,9 +13,6 @@ from tests.promises.interrupts import cancelled_at, interrupted_at
 from tests.support.faults import Cut, Flip, LostReply, Reset, Status
 from tffs import errors
 
-# Each of these leaves out a step that tffs is known to fail. Delete it along with the fault.
-KNOWN_FSSPEC_COPY_GOES_ON_AFTER_ITS_ERROR = True
-
 DIRECTORIES = ["a", "ab", "c d"]
 NAMES = [f"{directory}/{name}" for directory in DIRECTORIES for name in ("x", "y #%41+")]
 SIZES = [0, 1, 300, 300, 300, 5000, 5000, 20_000, 20_000, CHUNK + 300]
@@ -196,8 +193,6 @@ class User:
     def with_a_refusal(self):
         """The call may raise. Then each file is as it was or as it should be, and stays so."""
         adapter, step = self.choose("with a refusal")
-        if KNOWN_FSSPEC_COPY_GOES_ON_AFTER_ITS_ERROR and isinstance(adapter, Fsspec) and step.call == "copytree":
-            return
         in_use = {self.top + each.name for each in (*self.readers, *self.writers)}  # they send requests unasked
         with self.striking(spared=in_use) as strike:
             uploads = step.call in ("write", "create", "append", "replace") or step.arguments[0] is ON_DISK

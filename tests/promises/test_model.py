@@ -123,9 +123,9 @@ def test_threads_that_share_a_writer_get_each_line_stored_once(server, seed, req
     request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(1e-5 * (1 + seed % 10))
     lines = [[f"{thread} {number:0100}\n" for number in range(1500)] for thread in range(8)]
-    # A GFile is documented to serve one thread at a time, and an aio file serves one event loop.
-    for adapter in (each for each in for_threads("open") if each.name not in ("gfile", "aio")):
-        for mode in ["wb"] if adapter.name == "fsspec" else ["wb", "w"]:
+    # An aio file serves one event loop.
+    for adapter in (each for each in for_threads("open") if each.name != "aio"):
+        for mode in ("wb", "w"):
             with adapter.open(server.url("f"), mode) as file:
                 spelled = [[line.encode() if "b" in mode else line for line in own] for own in lines]
                 together(lambda thread, own=spelled: [file.write(line) for line in own[thread]], len(lines))

@@ -2,8 +2,10 @@
 
 import contextlib
 import gc
+import gzip
 import io
 import itertools
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -19,6 +21,22 @@ from tests.support.faults import Gate, Status
 from tffs import errors
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+
+
+class OnRam(Fsspec):
+    fs = property(lambda self: tffs.fsspec.filesystem("ram"))
+
+
+class Compressing(OnRam):
+    name = "fsspec_gzip"
+
+    def open(self, url, mode):
+        return self.fs.open(url, mode, compression="gzip")
+
+
+def text_of(url):
+    data = tffs.read_bytes(url)
+    return (gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode()
 
 
 def among(*kinds):
@@ -40,7 +58,7 @@ def other():
         yield lambda call, *arguments: pool.submit(call, *arguments).result()
 
 
-@through("open", broken={"gfile": "its seek measures the file with seeks of its own"})
+@through("open")
 def test_a_reader_that_is_handed_from_thread_to_thread_reads_on_in_order(adapter, server, other):
     data = server.put_random("f", 40)
     with adapter.open(server.url("f"), "rb") as file:
@@ -91,7 +109,7 @@ def test_an_aio_file_has_one_position_whichever_threads_serve_it(server, other):
         assert below.read(5) == data[30:35]
 
 
-@among(Api, Path)
+@among(Api, Path, Fsspec)
 def test_a_second_thread_inside_a_text_reader_is_refused(adapter, server):
     lines = [f"{number:099}\n" for number in range(3000)]
     server.put("f", "".join(lines).encode())
@@ -131,7 +149,7 @@ def test_a_write_beside_another_threads_close_is_published_or_raises(mode, eager
         tffs.remove("ram://racing")
 
 
-@among(Api)
+@among(Api, Gfile, OnRam, Compressing)
 @pytest.mark.parametrize("mode", ["wb", "w"])
 @pytest.mark.parametrize("call", ["write", "close"])
 def test_after_an_interrupt_close_raises_or_publishes_each_byte_once(adapter, mode, call):
@@ -146,16 +164,16 @@ def test_after_an_interrupt_close_raises_or_publishes_each_byte_once(adapter, mo
         try:
             file.close()
         except errors.AbortedError:
-            assert reached and tffs.read_text(url) in ["old", first][: 1 + (call == "close")]
+            assert reached and text_of(url) in ["old", first][: 1 + (call == "close")]
             continue
-        stored = tffs.read_text(url)
+        stored = text_of(url)
         assert stored.startswith(first) and (first + second).startswith(stored), reached
         if not reached:
             return
 
 
 @pytest.mark.filterwarnings("ignore:.*dropped unclosed:RuntimeWarning")
-@among(Api)
+@among(Api, OnRam)
 @pytest.mark.parametrize("mode", ["wb", "w", "rb", "r"])
 def test_an_interrupt_in_open_leaves_the_file_and_upsets_no_finalizer(adapter, mode):
     tffs.write_text("ram://opened", "old")
@@ -200,7 +218,7 @@ def test_a_signal_handler_that_uses_the_same_writer_works_or_raises(outer, inner
             return
 
 
-@among(Api, Path)
+@among(Api, Path, Fsspec)
 @pytest.mark.parametrize("below", [lambda file: file.buffer, lambda file: file.detach()], ids=["buffer", "detach"])
 def test_a_text_writer_that_is_closed_from_below_is_published(adapter, server, below):
     file = adapter.open(server.url("f"), "w")
@@ -251,3 +269,33 @@ def test_an_error_that_is_kept_keeps_no_buffer(adapter, server, kind):
         assert before - tracemalloc.get_traced_memory()[0] < CHUNK
     finally:
         tracemalloc.stop()
+
+
+@among(Api, Gfile, OnRam, Compressing)
+def test_threads_that_share_a_text_writer_get_each_line_stored_once(adapter, eager_switching):
+    lines = [[f"{thread} {number:0100}\n" for number in range(1500)] for thread in range(8)]
+    with adapter.open("ram://shared", "w") as file:
+        together(lambda thread: [file.write(line) for line in lines[thread]], len(lines))
+    assert sorted(text_of("ram://shared").splitlines(keepends=True)) == sorted(itertools.chain(*lines))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_an_fsspec_text_file_has_one_byte_order_mark(encoding):
+    for mode in "wa":
+        with OnRam().fs.open("ram://marked", mode, encoding=encoding) as file:
+            file.write(mode)
+    assert tffs.read_bytes("ram://marked") == "wa".encode(encoding)
+
+
+def test_a_wrapper_that_a_failed_program_leaves_open_publishes_nothing(tmp_path):
+    program = """if True:
+        import io, sys, tffs.fsspec
+        def job():
+            first = io.TextIOWrapper(tffs.open(sys.argv[1] + "/a", "wb", atomic=True))
+            second = io.TextIOWrapper(tffs.fsspec.filesystem("file").open(sys.argv[1] + "/b", "wb"))
+            first.write("half"), second.write("half")
+            raise KeyError
+        job()
+    """
+    done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=False)
+    assert "KeyError" in done.stderr and list(tmp_path.iterdir()) == []

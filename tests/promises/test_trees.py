@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.faults.helpers import contents
-from tests.promises.adapters import on_both_fsspecs, through
+from tests.promises.adapters import through
 from tests.support.faults import Call, Gate, Status
 from tffs import errors
 
@@ -70,7 +70,7 @@ def test_a_name_is_literal(adapter, server):
     assert server.names() == [decoy]
 
 
-@through("rename", broken=on_both_fsspecs("fsspec's mv takes any `*` for a wildcard, even in a name that exists"))
+@through("rename")
 def test_a_star_in_a_name_is_literal(adapter, server):
     server.put_many(["a*", "ab"])
     adapter.rename(server.url("a*"), server.url("m"))

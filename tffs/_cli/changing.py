@@ -13,7 +13,7 @@ from typer import Argument, Option
 from tffs import _api
 from tffs._cli import output
 from tffs._cli.bar import Bar
-from tffs._cli.operands import Errors, Operand, expand, locate
+from tffs._cli.operands import Errors, Operand, expand, locate, locate_destination
 from tffs._cli.reading import Json, Paths
 from tffs._files.paths import real_path
 from tffs._mounts import Location
@@ -53,6 +53,7 @@ def sync(
     json: Json = False,
 ) -> None:
     """Make one directory like another, copying only what differs."""
+    locate_destination(destination)
     with _cluster(scheduler) as executor, Bar() as bar:
         result = _api.sync(
             source,

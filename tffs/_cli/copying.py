@@ -7,10 +7,11 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from tffs._cli import reading
+from tffs._cli import reading, streams
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, locate_destination
 from tffs._files import copy, directories, paths
+from tffs._files.streams.waiting import read_pieces
 from tffs._mounts import Location
 from tffs._trees import moving, overlap, sync
 from tffs._trees.job import Job
@@ -38,16 +39,22 @@ def cp(
     recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Copy directories too.")] = False,
 ) -> None:
     """Copy files; '-' is standard input or output."""
-    if _STANDARD in sources:
-        if len(sources) > 1 or destination == _STANDARD:
-            raise BadParameter("'-' as a source must be the only one, and needs a file to go to")
-        with Bar(wanted=not sys.stdin.isatty()) as bar:
-            copy.stream_to_file(sys.stdin.buffer, locate_destination(destination), CreateOptions(), bar.show)
-        return None
+    if _STANDARD in sources and (len(sources) > 1 or destination == _STANDARD):
+        raise BadParameter("'-' as a source must be the only one, and needs a file to go to")
     if destination == _STANDARD:
         return reading.cat(sources)
+    target, files = locate_destination(destination), []
+    if (stream := streams.open_stream(target)) is not None:
+        with stream:
+            if _STANDARD not in sources:
+                return reading.concatenate(sources, stream)
+            streams.refuse_own_output(sys.stdin.buffer, stream, _STANDARD)
+            return copy.to_stream(read_pieces(sys.stdin.buffer), stream)
+    if _STANDARD in sources:
+        with Bar(wanted=not sys.stdin.isatty()) as bar:
+            copy.to_file(read_pieces(sys.stdin.buffer), target, CreateOptions(), bar.show)
+        return None
     with Errors() as errors:
-        target, files = locate_destination(destination), []
         operands = list(errors.expand(sources))
         if not recursive:
             for directory in (each for each in operands if each.stat.is_dir):

@@ -88,8 +88,8 @@ def _stat(at: Location) -> Stat:
 
 def locate_destination(path: str) -> Location:
     at = locate(path)
-    if at.mount.scheme == "ram":
+    if not at.store.persistent:
         raise InvalidArgumentError(
-            "ram:// ends with this command, so nothing would be kept; name another destination", path
+            f"{at.scheme}:// ends with this command, so nothing would be kept; name another destination", path
         )
     return at

@@ -7,16 +7,18 @@ from collections.abc import Iterable
 from dataclasses import fields
 from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Annotated
+from typing import IO, Annotated
 
 from typer import Argument, Option
 
 from tffs import _api
 from tffs._cli import output
 from tffs._cli.operands import Errors, Operand
+from tffs._cli.streams import refuse_own_output
 from tffs._files import directories
 from tffs._files.attributes import presented
-from tffs._files.copy import stream_to_stream
+from tffs._files.copy import to_stream
+from tffs._files.streams.waiting import read_pieces
 from tffs._trees import walking
 from tffs.plugin import Stat
 
@@ -55,10 +57,15 @@ def ls(
 
 def cat(paths: Paths) -> None:
     """Write files to standard output."""
+    concatenate(paths, sys.stdout.buffer)
+
+
+def concatenate(paths: list[str], target: IO[bytes]) -> None:
     with Errors() as errors:
         for operand in errors.expand(paths):
             with errors.reported(), _api.open(operand.at.url, "rb") as file:
-                stream_to_stream(file, sys.stdout.buffer)
+                refuse_own_output(file, target, operand.at.url)
+                to_stream(read_pieces(file), target)
 
 
 def du(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tffs._base import uri
+from tffs._files.reader import is_gzipped
 from tffs._mounts import Location
 from tffs._store import commit
 from tffs.plugin import CreateOptions, Stat
@@ -16,15 +17,18 @@ def user_metadata(stat: Stat) -> Mapping[str, str]:
     return commit.without_token(stat.metadata)
 
 
-def for_copy(source: Stat, target: Location, options: CreateOptions) -> CreateOptions:
+def for_copy(source: Location, stat: Stat, target: Location, options: CreateOptions) -> CreateOptions:
     """Add the source's attributes, if the target's store keeps such things."""
-    if not target.store.supports_metadata:
+    store = target.store
+    if not store.supports_metadata:
         return options
+    is_decoded = is_gzipped(stat) and source.store.decodes_gzip and not store.keeps_gzip
     return replace(
         options,
-        content_type=source.content_type,
-        content_encoding=source.content_encoding,
-        metadata=user_metadata(source),
+        content_type=stat.content_type,
+        content_encoding=None if is_decoded else stat.content_encoding,
+        metadata=user_metadata(stat),
+        like=stat if source.store is store and "copy" not in store.capabilities else options.like,
     )
 
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from typing import IO, Protocol
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import IO
 
+from tffs._base.cancellation import check_cancelled
 from tffs._base.settings import MIB
 from tffs._files import attributes, directories, paths, resume
 from tffs._files.reader import Reader
 from tffs._files.restart import restarting
 from tffs._files.streams.reading import decoded, open_reader
+from tffs._files.streams.waiting import Writable, read_pieces, write_fully
 from tffs._files.writer import Writer, refuse_existing
 from tffs._mounts import Location
 from tffs._store.link import Direction, Link
@@ -24,10 +28,6 @@ _READ_MEMORY = 8 * MIB  # the piece being written and the one being read; read-a
 _SERVER_SIDE_MEMORY = 2 * MIB
 _CHUNKS_HELD = 3  # one in flight, one filling, and the slack of a growing buffer
 _COMPOSITE_CHUNKS_HELD = 10
-
-
-class Writable(Protocol):
-    def write(self, data: bytes, /) -> object: ...
 
 
 def unwatched(position: int) -> None:
@@ -51,7 +51,10 @@ def copy(source: Location, target: Location, *, overwrite: bool, advance: Advanc
 def copy_version(source: Location, stat: Stat, target: Location, options: CreateOptions, advance: Advance) -> Stat:
     """Copy the version that `stat` describes, or raise FileChangedError. The target appears whole or not at all."""
     stat = source.store.complete(stat)
-    store, options = target.store, attributes.for_copy(stat, target, options)
+    store = target.store
+    if store.supports_metadata and not source.store.lists_metadata and stat.content_type is None:
+        stat = source.store.stat_version(stat.path, str(stat.version))
+    options = attributes.for_copy(source, stat, target, options)
     if _is_server_side(source, target):
         directories.check_target(target)
         prepared = store.prepare(target.path, options)
@@ -67,26 +70,42 @@ def copy_version(source: Location, stat: Stat, target: Location, options: Create
     if (downloaded := resume.download(source, stat, target, options, advance)) is not None:
         return downloaded
     with closing(Reader(source, stat)) as reader:
-        if reader.gzipped and not store.supports_metadata:  # the target could not say that it is encoded
+        if reader.gzipped and not store.keeps_gzip:
             with decoded(reader) as content:
-                return _write_file(_pieces(content), target, options, advance)
-        return _write_file(reader.views(0, stat.size), target, options, advance)
+                return to_file(read_pieces(content), target, options, advance)
+        return to_file(_steady(source, partial(reader.views, 0, stat.size), target), target, options, advance)
 
 
-def open_source(at: Location) -> IO[bytes]:
-    """Open a file to copy from. Unlike the built-in's own file, it raises if a local file changes while it is read."""
+@contextmanager
+def open_source(at: Location, target: Location) -> Iterator[Iterable[bytes | memoryview]]:
+    """The pieces of a file to copy from. Unlike the built-in's own file, they raise if a local file changes."""
     stat = directories.file_stat(at)
     native = at.store.open_native(at.path, "rb") if _may_be_special(at, stat) else None
-    return native or open_reader(at, None, raw=False)
+    with native or open_reader(at, None, raw=False) as file:
+        yield read_pieces(file) if native else pieces_of(at, file, target)
 
 
-def stream_to_file(source: IO[bytes], target: Location, options: CreateOptions, advance: Advance) -> Stat:
-    """Copy the rest of a stream. The target appears whole or not at all."""
-    return _write_file(_pieces(source), target, options, advance)
+def pieces_of(at: Location, file: IO[bytes], target: Location | None) -> Iterable[bytes | memoryview]:
+    """All of `file`, which is open on `at`, for a copy."""
+
+    def from_the_start() -> Iterator[bytes]:
+        if file.tell():
+            file.seek(0)
+        return read_pieces(file)
+
+    return _steady(at, from_the_start, target)
 
 
-def stream_to_stream(source: IO[bytes], target: Writable, advance: Advance = unwatched) -> None:
-    _write_all(_pieces(source), lambda piece: target.write(bytes(piece)), advance)
+def to_file(pieces: Iterable[bytes | memoryview], target: Location, options: CreateOptions, advance: Advance) -> Stat:
+    """The target appears whole or not at all."""
+    with Writer(target, options) as writer:
+        _write_all(pieces, lambda piece: writer.write(memoryview(piece)), advance)
+    assert writer.stat is not None
+    return writer.stat
+
+
+def to_stream(pieces: Iterable[bytes | memoryview], target: Writable, advance: Advance = unwatched) -> None:
+    _write_all(pieces, lambda piece: write_fully(target, bytes(piece)), advance)
 
 
 def memory_needed(source: Location, size: int, target: Location) -> int:
@@ -111,18 +130,23 @@ def _is_server_side(source: Location, target: Location) -> bool:
     return source.store is target.store and "copy" in target.store.capabilities
 
 
-def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
-    while piece := stream.read(MIB):
+def _steady(
+    source: Location, read: Callable[[], Iterable[bytes | memoryview]], target: Location | None
+) -> Iterator[bytes | memoryview]:
+    """Yield what `read` does. A write through a memory map need not change a file's time, so read such a file twice."""
+    if "mmap" not in source.store.capabilities:
+        yield from read()
+        return
+    extend = (target and target.store.extend_crc) or (lambda crc, piece: zlib.crc32(piece, crc))
+    first = second = 0
+    for piece in read():
+        first = extend(first, piece)
         yield piece
-
-
-def _write_file(
-    pieces: Iterable[bytes | memoryview], target: Location, options: CreateOptions, advance: Advance
-) -> Stat:
-    with Writer(target, options) as writer:
-        _write_all(pieces, lambda piece: writer.write(memoryview(piece)), advance)
-    assert writer.stat is not None
-    return writer.stat
+    for piece in read():
+        check_cancelled()
+        second = extend(second, piece)
+    if first != second:
+        raise FileChangedError("it changed while it was being copied", source.url)
 
 
 def _write_all(

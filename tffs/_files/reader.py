@@ -47,7 +47,7 @@ class Reader:
 
     @property
     def gzipped(self) -> bool:
-        return is_gzipped(self.stat)
+        return is_gzipped(self.stat) and self._store.decodes_gzip
 
     def views(self, start: int, stop: int, *, stream: bool = True) -> Iterator[memoryview]:
         """The stored bytes [start, stop) in pieces. `stream` says that more reads may follow where this one ends."""

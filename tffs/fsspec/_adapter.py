@@ -24,7 +24,7 @@ from tffs._filesystem import FileSystem
 from tffs._mounts import Location
 from tffs._trees import walking
 from tffs.errors import AlreadyExistsError, NotDirectoryError, NotFoundError, OpError, UnimplementedError
-from tffs.fsspec import _callers, _coroutines, _files, _listing, _reading, _removing, _transfers
+from tffs.fsspec import _callers, _coroutines, _files, _listing, _options, _reading, _removing, _transfers
 from tffs.fsspec._arguments import (
     FILES_AHEAD,
     Offsets,
@@ -34,9 +34,10 @@ from tffs.fsspec._arguments import (
     check_depth,
     is_single,
     ranges_for,
+    subject,
     write_mode,
 )
-from tffs.fsspec._info import Info, describe, is_directory, modified
+from tffs.fsspec._info import Info, is_directory, modified
 from tffs.fsspec._mapper import Mapper
 
 _FSSPEC_OPTIONS = ("asynchronous", "batch_size", "listings_expiry_time", "loop", "max_paths", "use_listings_cache")
@@ -99,10 +100,10 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         return self._at(path).url
 
     def info(self, path: PathArg, **kwargs: Any) -> Info:
-        return describe(directories.stat(self._at(path), fresh=bool(kwargs.get("refresh"))))
+        return _listing.info_of(self._at(path), kwargs)
 
     def exists(self, path: PathArg, **kwargs: Any) -> bool:
-        return directories.exists(self._at(path))
+        return _listing.exists(self._at(path), kwargs)
 
     def isfile(self, path: PathArg) -> bool:
         return directories.isfile(self._at(path))
@@ -114,6 +115,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         return modified(directories.stat(self._at(path)))
 
     def sign(self, path: PathArg, expiration: float = 100, *, method: str = "GET", **kwargs: Any) -> str:
+        _options.check("sign", kwargs, self._url(path))
         return self._core.signed_url(self._url(path), expires=expiration, method=method)
 
     def invalidate_cache(self, path: PathArg | None = None) -> None:
@@ -143,6 +145,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
             directories.rmdir(at)
 
     def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
+        _options.check("list", kwargs, self._url(path))
         return _listing.ls(self._at(path), detail, prefix)
 
     def walk(
@@ -156,6 +159,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         **kwargs: Any,
     ) -> Iterator[tuple[str, Any, Any]]:
         """As fsspec's, except that "omit" passes over nothing but a top that is missing."""
+        _options.check("list", kwargs, self._url(path))
         check_depth(maxdepth)
         present = partial(_listing.walk_step, detail=detail)
         onerror = on_error if callable(on_error) else None
@@ -175,6 +179,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         follow_links: bool = False,
         **kwargs: Any,
     ) -> Any:
+        _options.check("list", kwargs, self._url(path))
         found = _listing.find(self._at(path), maxdepth, withdirs, prefix, follow_links=follow_links)
         return found if detail else list(found)
 
@@ -188,6 +193,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
     def du(
         self, path: PathArg, total: bool = True, maxdepth: int | None = None, withdirs: bool = False, **kwargs: Any
     ) -> Any:
+        _options.check("list", kwargs, self._url(path))
         found = self.find(path, maxdepth, withdirs, detail=True)
         sizes = {name: info.get("stored_size", 0) for name, info in found.items()}
         return sum(sizes.values()) if total else sizes
@@ -253,7 +259,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         **options: Any,
     ) -> list[bytes | OpError]:
         """The ranges of one file come from one version of it, and near ones share a request."""
-        return _reading.cat_ranges(self, paths, ranges_for(paths, starts, ends), on_error, options.get("raw", False))
+        return _reading.cat_ranges(self, paths, ranges_for(paths, starts, ends), on_error, options)
 
     def pipe_file(self, path: PathArg, value: Any = None, mode: str = "overwrite", **options: Any) -> None:
         data = memoryview(options.pop("data", value))  # gcsfs's name for it
@@ -275,11 +281,11 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
     # Deleting, copying and moving
 
     def rm_file(self, path: PathArg, **kwargs: Any) -> None:
-        directories.remove(self._at(path))
+        _removing.rm_file(self._at(path), kwargs)
 
     def rm(self, path: Paths, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
         """Of several names, those that are missing are passed over. A bucket is emptied, and never removed."""
-        _removing.rm(self, as_list(path), recursive, maxdepth)
+        _removing.rm(self, as_list(path), recursive, maxdepth, options)
 
     def get_file(
         self, rpath: PathArg, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, outfile: Any = None, **options: Any
@@ -288,7 +294,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         if outfile is None and isfilelike(lpath):
             outfile = lpath
         target = _disk()._at(lpath) if outfile is None else outfile
-        _transfers.get_file(partial(self.open, rpath, "rb", **options), target, callback)
+        _transfers.get_file(self._at(rpath), partial(self.open, rpath, "rb", **options), target, callback)
 
     def put_file(
         self, lpath: PathArg, rpath: PathArg, callback: Any = DEFAULT_CALLBACK, mode: str = "overwrite", **options: Any
@@ -297,9 +303,11 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         _transfers.put_file(_disk()._at(lpath), self._at(rpath), open_target, callback)
 
     def cp_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
+        _options.check("copy", options, self._url(path1))
         _transfers.cp_file(self._at(path1), self._at(path2))
 
     def mv_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
+        _options.check("move", options, self._url(path1))
         _transfers.mv_file(self._at(path1), self._at(path2))
 
     def get(
@@ -345,11 +353,13 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
                 if on_error != "ignore" or self.exists(source):
                     raise
 
+        _options.check("copy", options, self._url(subject(path1)))
         _transfers.run(_transfers.plan(self, path1, self, path2, recursive, maxdepth), copy_file, DEFAULT_CALLBACK, {})
 
     def mv(
         self, path1: Paths, path2: Paths, recursive: bool = False, maxdepth: int | None = None, **options: Any
     ) -> None:
+        _options.check("move", options, self._url(subject(path1)))
         _transfers.mv(self, path1, path2, recursive, maxdepth)
 
 

@@ -52,3 +52,8 @@ def ranges_for(paths: list[PathArg], starts: Offsets, ends: Offsets) -> list[bul
     if not len(paths) == len(starts) == len(ends):
         raise InvalidArgumentError("paths, starts and ends differ in length; give one of each for each range")
     return list(map(as_range, starts, ends))
+
+
+def subject(paths: Paths) -> PathArg:
+    """What an error about the whole call names. Several paths may be an iterator, which must not be used up."""
+    return as_list(paths)[0] if is_single(paths) else ""

@@ -1,4 +1,4 @@
-"""Looking up the call stack, for two callers that would otherwise lose data without an error."""
+"""Looking up the call stack, for the callers that would otherwise lose data without an error."""
 
 from __future__ import annotations
 
@@ -9,6 +9,21 @@ from fsspec.mapping import FSMap
 
 # The `__exit__` of each of these closes the file whether or not the block failed.
 _ALWAYS_CLOSING = frozenset({"fsspec.core", "pandas.io.common", "pyarrow.parquet.core"})
+# DuckDB's EXPORT DATABASE writes each of these in one call, and never closes it.
+_NEVER_CLOSED = ("schema.sql", "load.sql")
+
+
+def duckdb_export(path: str) -> object | None:
+    """For a file that DuckDB may be exporting, the place in the program that the current call comes from.
+
+    If that is the same at `open` and at `write`, native code has made both calls. A Python program's are two places.
+    """
+    if path.rpartition("/")[2] not in _NEVER_CLOSED or "duckdb" not in sys.modules:
+        return None
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("tffs.", "fsspec.")):
+        frame = frame.f_back
+    return () if frame is None else (frame.f_code, frame.f_lasti)
 
 
 def is_failed_block_closing(error: BaseException) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from types import TracebackType
@@ -14,9 +15,10 @@ from fsspec import AbstractFileSystem
 from tffs._base.settings import BUFFER
 from tffs._base.uri import PathArg
 from tffs._files.streams.base import MODES, check_text_arguments
-from tffs._files.streams.reading import BinaryReader, open_reader
-from tffs.errors import FailedPreconditionError, InvalidArgumentError
-from tffs.fsspec import _callers, _gcsfs
+from tffs._files.streams.reading import BinaryReader, UnderText, open_reader
+from tffs._files.streams.writing import BinaryWriter
+from tffs.errors import AbortedError, FailedPreconditionError, InvalidArgumentError
+from tffs.fsspec import _callers, _options
 from tffs.fsspec._info import Info
 
 if TYPE_CHECKING:
@@ -38,9 +40,9 @@ def open_file(
         raise InvalidArgumentError(f"invalid mode {mode!r}; use one of r, w, a and x, with b or t", url)
     if not binary:
         check_text_arguments(*text)
-    mode, arguments = _gcsfs.open_arguments(mode.strip("bt") + "b", options, url)
+    mode, arguments = _options.open_arguments(mode.strip("bt") + "b", options, url)
     if mode == "rb":
-        reader: IO[bytes] = ReadFile(fs, name, **arguments)
+        reader: IO[bytes] = (ReadFile if binary else _ReadFileUnderText)(fs, name, **arguments)
         reader = reader if codec is None else codec(reader, mode="r")
         return reader if binary else io.TextIOWrapper(reader, *text)
     autocommit = not fs._intrans if autocommit is None else autocommit
@@ -58,11 +60,7 @@ class ReadFile(BinaryReader):
 
     @cached_property
     def size(self) -> int:
-        position = self.raw.tell()
-        try:
-            return self.raw.seek(0, io.SEEK_END)
-        finally:
-            self.raw.seek(position, io.SEEK_SET)
+        return self._size()
 
     @property
     def loc(self) -> int:
@@ -83,6 +81,10 @@ class ReadFile(BinaryReader):
         self.seek(*state)
 
 
+class _ReadFileUnderText(ReadFile, UnderText):
+    pass
+
+
 class WriteFile(io.BufferedIOBase):
     """Publishes at `close()`, or without `autocommit` at `commit()`. It owns the compressor, if there is one."""
 
@@ -97,35 +99,52 @@ class WriteFile(io.BufferedIOBase):
         self.fs, self.path, self.name, self.mode, self.autocommit = fs, path, file.name, file.mode, autocommit
         self._file = self._stream = file
         self._earlier = sys.exception()
+        self._export = _callers.duckdb_export(path) if autocommit else None
+        self._turn = threading.RLock()
+        self._torn = False  # a call is under way or was cut short, so the compressor or the file may lack bytes
+        self._start = file.tell() if isinstance(file, BinaryWriter) or file.seekable() else 0
+        self.admits_position = False
         if compress is not None:
             self._stream = compress(_Compressed(file))  # type: ignore[arg-type]
 
     def writable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return self.admits_position
+
     def write(self, data: ReadableBuffer) -> int:
         if self.closed:
             raise ValueError(f"I/O operation on closed file {self.name!r}; open it again")
-        return self._stream.write(data)
+        if self._stream is not self._file:
+            return self._compress(memoryview(data))
+        count = self._file.write(data)
+        if self._export is not None and self._export == _callers.duckdb_export(self.path):
+            self._file.close()  # here, and not when it is dropped, so that a failure reaches DuckDB
+        return count
 
     def tell(self) -> int:
-        return self._stream.tell()
+        return self._start if self.admits_position else self._stream.tell()
 
     def close(self) -> None:
-        if self.closed:
-            return
-        error = sys.exception()
-        if error is not None and error is not self._earlier and _callers.is_failed_block_closing(error):
-            self.discard()
-            return
-        try:
-            if self._stream is not self._file:
-                self._stream.close()
-            self._file.close() if self.autocommit else self._file.flush()
-        except BaseException:
-            self.discard()
-            raise
-        super().close()
+        with self._turn:
+            if self.closed:
+                return
+            error = sys.exception()
+            if error is not None and error is not self._earlier and _callers.is_failed_block_closing(error):
+                self.discard()
+                return
+            try:
+                self._require_whole()
+                if self._stream is not self._file:
+                    self._torn = True
+                    self._stream.close()
+                    self._stream, self._torn = self._file, False
+                self._file.close() if self.autocommit else self._file.flush()
+            except Exception:  # after Ctrl-C it stays open, so that another `close` publishes or raises
+                self.discard()
+                raise
+            super().close()
 
     def commit(self) -> None:
         """Publish a file that was opened without `autocommit`, and then closed."""
@@ -147,21 +166,41 @@ class WriteFile(io.BufferedIOBase):
     def __del__(self) -> None:
         """Not `close`: tffs's own file, dropped next, commits nothing and warns."""
 
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """Called by an `io` wrapper that was dropped, just before it closes this file."""
+        if isinstance(self._file, BinaryWriter):
+            self._file._dealloc_warn(wrapper)
+
+    def _compress(self, data: memoryview) -> int:
+        with self._turn:
+            if self.closed:
+                raise ValueError(f"I/O operation on closed file {self.name!r}; open it again")
+            self._require_whole()
+            self._torn = True
+            count = self._stream.write(data)
+            self._torn = False
+            return count
+
+    def _require_whole(self) -> None:
+        if self._torn:
+            raise AbortedError("the write was interrupted, and cannot go on. Open it anew", self.name)
+
 
 class TextWriteFile(io.TextIOWrapper):
+    """As tffs's own text writer, it holds no text back."""
+
     buffer: WriteFile
+
+    def __init__(self, buffer: WriteFile, encoding: str, errors: str | None, newline: str | None) -> None:
+        buffer.admits_position = True  # only then does it get a byte order mark, and none in an append
+        super().__init__(buffer, encoding, errors, newline, write_through=True)
+        buffer.admits_position = False
+
+    def seekable(self) -> bool:
+        return False
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self.close() if kind is None else self.buffer.discard()
-
-    def close(self) -> None:
-        if not self.closed:
-            try:
-                self.flush()
-            except BaseException:  # TextIOWrapper would go on to close, and so commit, the file below
-                self.buffer.discard()
-                raise
-            super().close()
 
     def __del__(self) -> None:
         """Not `close`, which would commit."""

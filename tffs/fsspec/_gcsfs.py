@@ -1,13 +1,11 @@
-"""gcsfs's options, as tffs's settings and arguments."""
+"""gcsfs's options, as tffs's settings."""
 
 from __future__ import annotations
 
-import mimetypes
 import os
 import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from pathlib import PurePosixPath
 from typing import Any
 
 from tffs._base.settings import StoreSettings
@@ -20,7 +18,6 @@ _IGNORED = frozenset(
         *("default_cache_type", "default_location", "project", "secure_serialize", "session_kwargs"),
     }
 )
-_UNSUPPORTED = ("acl", "fixed_key_metadata", "kms_key_name")
 _BEARER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._~+/-]*=*")
 
 
@@ -44,22 +41,6 @@ def settings(options: Mapping[str, Any]) -> dict[str, Any]:
     if (age := rest.pop("cache_timeout", StoreSettings.stat_ttl)) < StoreSettings.stat_ttl:
         meant["stat_ttl"] = max(0, age)
     return meant | rest
-
-
-def open_arguments(mode: str, options: Mapping[str, Any], url: str) -> tuple[str, dict[str, Any]]:
-    """The mode and the arguments for tffs's `open`. The rest of `options` is tuning, which fsspec hands to everyone."""
-    for name in _UNSUPPORTED:
-        if options.get(name):
-            raise UnimplementedError(f"tffs cannot set {name}; leave it to the bucket's default, or use gcsfs", url)
-    version = options.get("if_version") or options.get("generation" if "r" in mode else "if_generation_match")
-    if "r" in mode:
-        return mode, {"if_version": version, "raw": options.get("raw", False)}
-    if str(version) == "0":
-        mode, version = "xb", None
-    content_type = options.get("content_type")
-    if content_type is None and mode != "ab":
-        content_type, _ = mimetypes.guess_type("name" + "".join(PurePosixPath(url).suffixes[-2:]))
-    return mode, {"if_version": version, "content_type": content_type, "metadata": options.get("metadata")}
 
 
 def _identity(token: Any) -> dict[str, Any]:

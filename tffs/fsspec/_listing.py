@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from glob import has_magic
 from typing import Any, Literal
 
@@ -14,12 +15,28 @@ from tffs._files.paths import is_link
 from tffs._mounts import Location
 from tffs._trees import walking
 from tffs._trees.listings import Listing
-from tffs.errors import NotDirectoryError, NotFoundError
+from tffs.errors import FileChangedError, InvalidArgumentError, NotDirectoryError, NotFoundError, PermissionDeniedError
+from tffs.fsspec import _options
 from tffs.fsspec._arguments import Paths, as_list, check_depth
 from tffs.fsspec._info import Info, describe, directory, is_directory
 
 # Which links to directories are entered: all, those that were named or matched, or none, as by `rm` and `mv`.
 Links = Literal["all", "named", "none"]
+
+
+def info_of(at: Location, options: Mapping[str, Any]) -> Info:
+    version = _options.version("stat", options, at.url)
+    stat = directories.stat(at, fresh=bool(options.get("refresh")) or version is not None)
+    if version not in (None, stat.version):
+        raise FileChangedError(f"it is no longer at version {version}", at.url)
+    return describe(stat)
+
+
+def exists(at: Location, options: Mapping[str, Any]) -> bool:
+    version = _options.version("stat", options, at.url)
+    if version is None:
+        return directories.exists(at)
+    return (stat := at.store.find(at.path)) is not None and stat.version == version
 
 
 def ls(at: Location, detail: bool, prefix: str) -> list[Any]:
@@ -68,8 +85,12 @@ def find(
 
 
 def is_pattern(at: Location) -> bool:
-    """`a[1].txt` is a name if something has it. As a pattern it would miss that file, and match another."""
-    return has_magic(at.path) and ("*" in at.path or not directories.exists(at))
+    """`a[1].txt` is a name if something has it, and `a*` if a file has. As a pattern it would match other files."""
+    if "*" not in at.path:
+        return has_magic(at.path) and not directories.exists(at)
+    with suppress(PermissionDeniedError, InvalidArgumentError):  # an account may be allowed to list and not to look
+        return not directories.isfile(at)
+    return True
 
 
 def expand(

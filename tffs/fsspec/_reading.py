@@ -14,7 +14,7 @@ from tffs._base.uri import PathArg
 from tffs._files import bulk
 from tffs._trees.read_many import read_many
 from tffs.errors import IsDirectoryError, NotDirectoryError, NotFoundError, OpError
-from tffs.fsspec import _gcsfs
+from tffs.fsspec import _options
 from tffs.fsspec._arguments import FILES_AHEAD, as_range
 from tffs.fsspec._files import ReadFile
 
@@ -25,7 +25,7 @@ def cat_file(
     fs: AbstractFileSystem, path: PathArg, start: int | None, end: int | None, options: Mapping[str, Any]
 ) -> bytes:
     at = fs._at(path, explains_missing=False)
-    _, arguments = _gcsfs.open_arguments("rb", options, at.url)
+    _, arguments = _options.open_arguments("rb", options, at.url)
     if arguments["if_version"] is not None:
         with ReadFile(fs, at.path, **arguments) as file:
             start, end, _ = slice(start, end).indices(file.size)
@@ -41,6 +41,9 @@ def cat(
 ) -> dict[str, bytes | OpError]:
     """`on_error` is one of fsspec's, or "return missing", which raises any other failure."""
 
+    rest = {name: value for name, value in options.items() if name not in ("start", "end")}
+    _options.check("read", rest, fs._url(names[0] if names else ""))
+
     def checked(result: bytes | OpError) -> bytes | OpError:
         tolerated = on_error == "return" or (on_error != "raise" and isinstance(result, _MISSING))
         if isinstance(result, OpError) and not tolerated:
@@ -49,7 +52,7 @@ def cat(
 
     def read(name: str) -> bytes | OpError:
         try:
-            return cat_file(fs, name, options.get("start"), options.get("end"), options)
+            return cat_file(fs, name, options.get("start"), options.get("end"), rest)
         except OpError as error:
             return checked(error)
 
@@ -63,8 +66,10 @@ def cat(
 
 
 def cat_ranges(
-    fs: AbstractFileSystem, paths: list[PathArg], ranges: list[bulk.Range], on_error: str, raw: bool
+    fs: AbstractFileSystem, paths: list[PathArg], ranges: list[bulk.Range], on_error: str, options: Mapping[str, Any]
 ) -> list[bytes | OpError]:
+    _, arguments = _options.open_arguments("rb", options, fs._url(paths[0] if paths else ""))
+    raw = arguments["raw"]
     wanted: dict[str, list[int]] = defaultdict(list)
     for index, path in enumerate(paths):
         wanted[fs._spelled(path)].append(index)
@@ -75,7 +80,10 @@ def cat_ranges(
         parts: list[Any]
         try:
             at = fs._at(path, explains_missing=False)
-            parts = [bulk.read_bytes(at, raw)] if own == [(0, None)] else bulk.read_ranges(at, own, raw)
+            if arguments["if_version"] is not None:
+                parts = [cat_file(fs, path, start, end, options) for start, end in own]
+            else:
+                parts = [bulk.read_bytes(at, raw)] if own == [(0, None)] else bulk.read_ranges(at, own, raw)
         except OpError as error:
             if on_error != "return":
                 raise

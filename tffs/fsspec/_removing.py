@@ -2,20 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from fsspec import AbstractFileSystem
 
 from tffs._base.uri import PathArg
+from tffs._files import directories
 from tffs._files.paths import is_link, same_file
 from tffs._mounts import Location
 from tffs._trees import removal
-from tffs.errors import InvalidArgumentError, NotFoundError
+from tffs.errors import FileChangedError, InvalidArgumentError, NotFoundError, UnimplementedError
+from tffs.fsspec import _options
 from tffs.fsspec._arguments import FILES_AHEAD
 from tffs.fsspec._info import is_directory
 from tffs.fsspec._listing import expand, topmost
 from tffs.plugin import Stat
 
 
-def rm(fs: AbstractFileSystem, paths: list[PathArg], recursive: bool, maxdepth: int | None) -> None:
+def rm_file(at: Location, options: Mapping[str, Any]) -> None:
+    version = _options.version("delete", options, at.url)
+    if version is None:
+        directories.remove(at)
+    elif not at.store.supports_if_version:
+        raise UnimplementedError("this store cannot guarantee a file's version; delete it without generation=", at.url)
+    elif directories.file_stat(at, fresh=True).version != version:
+        raise FileChangedError(f"it is no longer at version {version}, so it was not deleted", at.url)
+    else:
+        at.store.delete(at.path, version)
+
+
+def rm(
+    fs: AbstractFileSystem, paths: list[PathArg], recursive: bool, maxdepth: int | None, options: Mapping[str, Any]
+) -> None:
+    top = fs._at(paths[0] if paths else "")
+    if _options.version("delete", options, top.url) is not None:
+        if len(paths) != 1 or recursive:
+            raise UnimplementedError("a generation is one file's; call rm_file for each", top.url)
+        rm_file(top, options)
+        return
     whole = recursive and maxdepth is None
     if recursive:
         for path in paths:
@@ -29,7 +54,6 @@ def rm(fs: AbstractFileSystem, paths: list[PathArg], recursive: bool, maxdepth: 
         for name, info in found.items()
         if not (is_directory(info) or (whole and info is None))
     ]
-    top = fs._at(paths[0] if paths else "")
     removal.remove_many(top, files)
     if whole:
         trees = [f"{name}/" for name in topmost(name for name in found if is_directory(found[name]))]

@@ -124,7 +124,7 @@ def makedirs(at: Location, *, exist_ok: bool = True) -> None:
         directories.makedirs(at, exist_ok=exist_ok)
 
 
-def get_file(open_source: Callable[[], Any], target: Location | IO[bytes], callback: Any) -> None:
+def get_file(at: Location, open_source: Callable[[], Any], target: Location | IO[bytes], callback: Any) -> None:
     try:
         source = open_source()
     except IsDirectoryError:
@@ -136,19 +136,19 @@ def get_file(open_source: Callable[[], Any], target: Location | IO[bytes], callb
         advance = advancing(callback, lambda: getattr(source, "size", None))
         if isinstance(target, Location):
             make_parent(target)
-            copy.stream_to_file(source, target, CreateOptions(durable=False), advance)
+            copy.to_file(copy.pieces_of(at, source, target), target, CreateOptions(durable=False), advance)
         else:
-            copy.stream_to_stream(source, target, advance)
+            copy.to_stream(copy.pieces_of(at, source, None), target, advance)
 
 
 def put_file(source: Location, target: Location, open_target: Callable[[], Any], callback: Any) -> None:
     if directories.isdir(source):
         makedirs(target)
         return
-    with copy.open_source(source) as content:
+    with copy.open_source(source, target) as content:
         make_parent(target)
         with open_target() as file:
-            copy.stream_to_stream(content, file, advancing(callback, lambda: directories.stat(source).size))
+            copy.to_stream(content, file, advancing(callback, lambda: directories.stat(source).size))
 
 
 def cp_file(source: Location, target: Location) -> None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import io
 import operator
+import threading
 import weakref
-from collections.abc import Iterable
-from typing import IO, TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from tffs import _api
+from tffs._files.streams.reading import BinaryReader
 from tffs.errors import InvalidArgumentError, OpError, OutOfRangeError, PermissionDeniedError, UnimplementedError
 from tffs.gfile._names import Name, resolved, spelled
 from tffs.gfile._output import Output
@@ -16,9 +19,20 @@ from tffs.gfile._output import Output
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
+_T = TypeVar("_T")
+
+
+def _in_turn(method: Callable[[GFile], _T]) -> Callable[[GFile], _T]:
+    @wraps(method)
+    def call(self: GFile) -> _T:
+        with self._turn:
+            return method(self)
+
+    return call
+
 
 class GFile:
-    """A file in mode `r`, `w` or `a`, with or without `+` and `b`. It serves one thread at a time.
+    """A file in mode `r`, `w` or `a`, with or without `+` and `b`.
 
     Opening does no I/O, so errors and truncation wait for the first use or for `close`. Text is UTF-8, and counts and
     offsets are in bytes. What was written is published by `flush`, by `close`, by leaving a `with` block in any way,
@@ -41,6 +55,13 @@ class GFile:
         self._position = 0  # the reader's, while there is none
         self._length = 0  # the reader is known to have this many bytes
         self._sought = False
+        self._turn = threading.RLock()  # for opening, publishing and closing; reads and writes need none
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_turn"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _turn=threading.RLock())
 
     @property
     def name(self) -> Any:
@@ -148,7 +169,7 @@ class GFile:
         if target > self._length and target > self._measure(reader):
             raise OutOfRangeError(f"cannot seek to {target}, past the end at {self._length}", self._path)
         try:
-            reader.seek(target)
+            reader.seek(0, io.SEEK_END) if whence == io.SEEK_END and not offset else reader.seek(target)
         except OSError as error:
             raise self._translated(error)  # noqa: B904
         self._sought = True
@@ -179,6 +200,7 @@ class GFile:
         for line in lines:
             self.write(line)
 
+    @_in_turn
     def flush(self) -> None:
         """Publish what has been written. Where the store can append, only the new bytes are sent."""
         if self._output is not None:
@@ -188,15 +210,20 @@ class GFile:
             except OSError as error:
                 raise self._translated(error)  # noqa: B904
 
+    @_in_turn
     def close(self) -> None:
         """Publish what has been written. A later read starts over, and a later write raises."""
         self._stop_reading()
         try:
             output = self._open_output() if self._untouched else self._output
             if output is not None:
-                self._output = self._writer = None
-                self._finalizer.detach()
-                output.close()
+                self._writer = None
+                try:
+                    output.close()
+                except Exception:  # after Ctrl-C the output is kept, so that another `close` publishes or raises
+                    self._forget_output()
+                    raise
+                self._forget_output()
         except OSError as error:
             raise self._translated(error)  # noqa: B904
         finally:
@@ -215,7 +242,10 @@ class GFile:
         if self._output is not None and self._finalizer.detach():
             self._output.close_dropped()
 
+    @_in_turn
     def _start_reading(self) -> io.BufferedReader:
+        if self._reader is not None:  # another thread was first
+            return self._reader
         if not self.readable():
             raise PermissionDeniedError(f"it is not open for reading: its mode is {self._mode!r}", self._path)
         self.flush()
@@ -233,13 +263,17 @@ class GFile:
 
     def _measure(self, reader: io.BufferedReader) -> int:
         try:
-            position = reader.tell()
-            self._length = reader.seek(0, io.SEEK_END)
-            reader.seek(position)
+            if isinstance(reader, BinaryReader):
+                self._length = reader._size()
+            else:
+                position = reader.tell()
+                self._length = reader.seek(0, io.SEEK_END)
+                reader.seek(position)
         except OSError as error:
             raise self._translated(error)  # noqa: B904
         return self._length
 
+    @_in_turn
     def _start_writing(self) -> IO[bytes]:
         if self._access == "r":
             raise PermissionDeniedError(f"it is not open for writing: its mode is {self._mode!r}", self._path)
@@ -253,7 +287,10 @@ class GFile:
         self._writing, self._sought = True, False
         return self._writer
 
+    @_in_turn
     def _open_output(self) -> Output:
+        if self._output is not None:  # another thread was first
+            return self._output
         if self._closed:
             raise InvalidArgumentError("the file is closed; open it again, in mode 'a' to add to it", self._path)
         self._untouched = False  # if this fails, `close` must not leave an empty file in place of the old one
@@ -261,6 +298,10 @@ class GFile:
         self._finalizer = weakref.finalize(self, output.close_collected)
         self._output = output
         return output
+
+    def _forget_output(self) -> None:
+        self._finalizer.detach()
+        self._output = None
 
     def _translated(self, error: OSError) -> OpError:
         """A local file is the built-in's own, and raises the built-in errors."""

@@ -7,7 +7,8 @@ import threading
 from typing import IO
 
 from tffs import _api
-from tffs._files.copy import stream_to_stream
+from tffs._files.copy import to_stream
+from tffs._files.streams.waiting import read_pieces
 from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import UnimplementedError
 
@@ -29,7 +30,7 @@ class Output:
             rewrite = _api.open(self._url, "wb")
             try:
                 with _api.open(self._url, "rb", if_version=self._published[0]) as old:
-                    stream_to_stream(old, rewrite)
+                    to_stream(read_pieces(old), rewrite)
             except BaseException:
                 rewrite.abort()
                 raise

@@ -191,7 +191,7 @@ class FileRules:
         """A driver stores and serves gzip-encoded bytes as they are. Only the core decodes, and not by the name."""
         plain = b"a line\n" * 7000
         stored, url = gzip.compress(plain), kit.url("file.gz")
-        encoded = kit.writable and kit.driver.supports_metadata
+        encoded = kit.writable and kit.driver.supports_metadata and kit.driver.decodes_gzip
         if encoded:
             kit.write("file.gz", stored, content_encoding="gzip")
         else:

@@ -213,7 +213,7 @@ class BinaryReader(SharedReader):
             return size
 
 
-class _UnderText(BinaryReader):
+class UnderText(BinaryReader):
     """TextIOWrapper loses text when a second thread enters it. A lock on each line would halve its speed."""
 
     _pairs = False
@@ -235,7 +235,7 @@ class TextReader(io.TextIOWrapper):
     def __init__(
         self, binary: BinaryReader, mode: str, encoding: str | None, errors: str | None, newline: str | None
     ) -> None:
-        self._binary = _UnderText(binary.detach(), BUFFER)
+        self._binary = UnderText(binary.detach(), BUFFER)
         super().__init__(self._binary, encoding, errors, newline)
         self._CHUNK_SIZE = BUFFER // 2
         self.mode = mode  # type: ignore[misc]

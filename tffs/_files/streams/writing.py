@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import io
+import sys
 import threading
 import warnings
 from contextlib import nullcontext, suppress
@@ -81,6 +83,8 @@ class _RawWriter(Raw):
 class BinaryWriter(io.BufferedWriter):
     """The only layer that commits."""
 
+    _program_failed = False  # it is exiting with an uncaught exception
+
     def __init__(self, sink: _RawWriter) -> None:
         self._sink = sink
         self._closing = threading.RLock()
@@ -135,6 +139,12 @@ class BinaryWriter(io.BufferedWriter):
     def __del__(self) -> None:
         if hasattr(self, "_sink"):  # Ctrl-C may have cut the constructor short
             self._sink.close()
+
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """Called by an `io` wrapper that was dropped, just before it closes this file."""
+        if self._program_failed:
+            self._sink.close()
+            self._ended = True
 
     def _drain(self) -> None:
         """Empty the buffer and shut it, though other threads may be writing to it."""
@@ -193,3 +203,8 @@ class TextWriter(io.TextIOWrapper):
 
     def __del__(self) -> None:
         """Not `close`. The buffer, when it is dropped too, publishes nothing and warns."""
+
+
+@atexit.register
+def _note_failure() -> None:
+    BinaryWriter._program_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")

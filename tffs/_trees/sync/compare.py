@@ -54,7 +54,7 @@ def same(source: Location, stat: Stat, target: Location, existing: Stat, advance
 
 
 def _is_decoded(stat: Stat, target: Location) -> bool:
-    return is_gzipped(stat) and not target.store.supports_metadata
+    return is_gzipped(stat) and not target.store.keeps_gzip
 
 
 def _read(at: Location, stat: Stat, advance: Advance) -> Iterator[memoryview]:

@@ -1,0 +1,46 @@
+"""DuckDB shares one open file among its threads, and drops two writers unclosed."""
+
+import duckdb
+import pytest
+
+import tffs
+from tests.support.faults import Status
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::pytest.PytestUnraisableExceptionWarning")
+
+ROWS = 30 * 4096
+
+
+@pytest.fixture
+def database(fs):
+    with duckdb.connect(config={"threads": 8, "autoinstall_known_extensions": False}) as connection:
+        connection.register_filesystem(fs)
+        connection.execute(f"create table t as select range a, hash(range) % 1000000007 b from range({ROWS})")
+        yield connection
+
+
+def test_threads_that_share_a_parquet_file_get_the_right_sums(database, top, server):
+    database.execute(f"copy t to '{top}/t.parquet' (row_group_size 4096, compression uncompressed)")
+    expected = database.execute("select sum(a), sum(b) from t").fetchall()
+    tffs.configure(cache_size=0)  # so that each read waits for the server, while other threads seek
+    for _ in range(2):
+        assert database.execute(f"select sum(a), sum(b) from '{top}/t.parquet'").fetchall() == expected
+
+
+def test_an_exported_database_is_whole(database, fs, top, server):
+    database.execute(f"export database '{top}/db'")
+    assert server.names() == ["db/load.sql", "db/schema.sql", "db/t.csv"]
+    database.execute(f"drop table t; import database '{top}/db'")
+    assert database.execute("select count(*) from t").fetchall() == [(ROWS,)]
+
+
+def test_an_export_that_is_refused_raises(database, top, server):
+    server.faults.add(Status(403), kind="upload", name="db/load.sql")
+    with pytest.raises((duckdb.Error, PermissionError), match=r"load\.sql"):
+        database.execute(f"export database '{top}/db'")
+
+
+def test_a_program_that_drops_a_file_of_that_name_publishes_nothing(fs, top, server):
+    with pytest.warns(RuntimeWarning, match="dropped unclosed"):
+        fs.open(f"{top}/schema.sql", "wb").write(b"half")
+    assert server.names() == []

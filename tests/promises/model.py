@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tests.faults.helpers import CHUNK
-from tests.promises.adapters import Command, Fsspec, Gfile, having
+from tests.promises.adapters import Command, Gfile, having
 from tests.promises.interrupts import cancelled_at, interrupted_at
 from tests.support.faults import Cut, Flip, LostReply, Reset, Status
 from tffs import errors

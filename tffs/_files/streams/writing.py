@@ -80,7 +80,18 @@ class _RawWriter(Raw):
                 )
 
 
-class BinaryWriter(io.BufferedWriter):
+class _AllOrNothing(io.IOBase):
+    def abort(self) -> None:
+        raise NotImplementedError
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self.abort()
+
+
+class BinaryWriter(_AllOrNothing, io.BufferedWriter):
     """The only layer that commits."""
 
     _program_failed = False  # it is exiting with an uncaught exception
@@ -133,9 +144,6 @@ class BinaryWriter(io.BufferedWriter):
                 writer.fail()
                 raise
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        self.close() if kind is None else self.abort()
-
     def __del__(self) -> None:
         if hasattr(self, "_sink"):  # Ctrl-C may have cut the constructor short
             self._sink.close()
@@ -157,7 +165,7 @@ class BinaryWriter(io.BufferedWriter):
             sink.closed = super().tell() == sink.writer.position
 
 
-class TextWriter(io.TextIOWrapper):
+class TextWriter(_AllOrNothing, io.TextIOWrapper):
     """It holds no text back: threads would garble that, and an interrupt or `buffer.close()` would lose it."""
 
     def __init__(
@@ -197,9 +205,6 @@ class TextWriter(io.TextIOWrapper):
     def close(self) -> None:
         """Publish everything."""
         self._binary.close()
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        self.close() if kind is None else self.abort()
 
     def __del__(self) -> None:
         """Not `close`. The buffer, when it is dropped too, publishes nothing and warns."""

@@ -59,8 +59,8 @@ class Stat:
         is_link: the path is a symbolic link; the other fields describe what it points to.
         native: the driver's own. It comes back wherever the core hands this stat to the driver.
         cacheable: False keeps this file's bytes out of the disk cache, as for one read with the caller's own key.
-        abridged: from a listing that left out the checksum or the true size. The core asks `stat_version` before it
-            relies on either, and goes on with the version in that answer.
+        abridged: from a listing that left out the checksum, the true size or the metadata. The core asks `stat_version`
+            before it relies on them, and goes on with the version in that answer.
         growing: a writer may still add to the file in place. The core never deletes it after a copy.
     """
 
@@ -317,7 +317,6 @@ class Driver:
         supports_if_absent: commits, copies and renames enforce `if_absent`.
         supports_if_version: commits and deletes enforce `if_version`.
         supports_metadata: content type, content encoding and metadata are stored, and come back in stats.
-        lists_metadata: with `supports_metadata`, listings have them too. Otherwise a copy asks for each file's stat.
         decodes_gzip: the core decodes a file whose encoding is gzip. Otherwise reads give the stored bytes.
         persistent: files outlast the process. Otherwise the command refuses to copy or move anything there.
         counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
@@ -334,7 +333,6 @@ class Driver:
     supports_if_absent: bool = False
     supports_if_version: bool = False
     supports_metadata: bool = False
-    lists_metadata: bool = True
     decodes_gzip: bool = True
     persistent: bool = True
     counts_requests: bool = False

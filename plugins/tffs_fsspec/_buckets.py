@@ -122,7 +122,8 @@ class S3(_Bucket):
                 page = fs.call_s3("list_objects_v2", **request)
             for item in page.get("Contents", ()):
                 name = f"{bucket}/{item['Key']}"
-                yield marker(path) if name == path else self.describe(name, {**item, "size": item["Size"]})
+                listed = replace(self.describe(name, {**item, "size": item["Size"]}), abridged=True)  # no metadata
+                yield marker(path) if name == path else listed
             for item in page.get("CommonPrefixes", ()):
                 yield Stat(path=f"{bucket}/{item['Prefix'][:-1]}", is_dir=True)
             if not page.get("IsTruncated"):

@@ -38,7 +38,6 @@ class FsspecDriver(Driver):
         self.supports_if_absent = backend.exclusive
         self.directories = backend.directories
         self.supports_metadata = backend.keeps_metadata
-        self.lists_metadata = backend is not S3
         self.decodes_gzip = backend is Http
         self.persistent = backend is not Memory
 

@@ -52,8 +52,6 @@ def copy_version(source: Location, stat: Stat, target: Location, options: Create
     """Copy the version that `stat` describes, or raise FileChangedError. The target appears whole or not at all."""
     stat = source.store.complete(stat)
     store = target.store
-    if store.supports_metadata and not source.store.lists_metadata and stat.content_type is None:
-        stat = source.store.stat_version(stat.path, str(stat.version))
     options = attributes.for_copy(source, stat, target, options)
     if _is_server_side(source, target):
         directories.check_target(target)

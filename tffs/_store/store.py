@@ -78,7 +78,7 @@ class Store:
         self.supports_if_absent = driver.supports_if_absent
         self.supports_if_version = driver.supports_if_version
         self.supports_metadata = driver.supports_metadata
-        self.lists_metadata, self.decodes_gzip = driver.lists_metadata, driver.decodes_gzip
+        self.decodes_gzip = driver.decodes_gzip
         self.keeps_gzip = driver.supports_metadata and driver.decodes_gzip  # or a copy to here has to be decoded
         self.persistent = driver.persistent
         self.capabilities = frozenset(name for name in _OPTIONAL if implements(type(driver), name))

@@ -183,7 +183,7 @@ class WritingRules:
             return
         committed = kit.commit(kit.begin("file", data, **given, **options))
         listed = [entry for entry in kit.list("") if entry.path == committed.path]
-        for stat in (committed, kit.stat("file"), *(listed if kit.driver.lists_metadata else ())):
+        for stat in (committed, kit.stat("file"), *(entry for entry in listed if not entry.abridged)):
             assert {"content_type": stat.content_type, "metadata": dict(stat.metadata)} == given
         kit.write("file", b"plain")
         assert not kit.stat("file").metadata

@@ -43,6 +43,9 @@ sync = default.sync
 local_path = default.local_path
 staged = default.staged
 signed_url = default.signed_url
+set_attributes = default.set_attributes
+versions = default.versions
+restore = default.restore
 
 
 def schemes() -> list[str]:

@@ -5,22 +5,23 @@ from __future__ import annotations
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import timedelta
-from typing import IO, TYPE_CHECKING, Any, Literal, overload
+from datetime import datetime, timedelta
+from typing import IO, TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from tffs import _mounts
 from tffs._base import uri
 from tffs._base.setup import setup_lock
 from tffs._base.uri import PathArg
-from tffs._files import bulk, directories
-from tffs._files.attributes import presented
+from tffs._files import bulk, directories, update, versions
+from tffs._files.attributes import Attributes, Changes, CopyAttributes, checked, new_file, presented
 from tffs._files.copy import copy
 from tffs._files.streams.base import MODES, check_text_arguments
 from tffs._files.streams.reading import BinaryReader, TextReader, open_reader
 from tffs._files.streams.writing import BinaryWriter, TextWriter, open_writer
+from tffs._files.versions import Version
 from tffs._files.writer import Writer, create_options
 from tffs._mounts import Location, Mount
-from tffs._trees import globbing, moving, removal, walking
+from tffs._trees import globbing, moving, removal, restore, walking
 from tffs._trees.read_many import read_many
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError
 from tffs.plugin import SignOptions, Stat
@@ -73,10 +74,17 @@ class FileSystem:
         newline: str | None = ...,
         if_version: str | None = ...,
         raw: bool = ...,
+        version: Version | None = ...,
     ) -> TextReader: ...
     @overload
     def open(
-        self, path: PathArg, mode: Literal["rb"], *, if_version: str | None = ..., raw: bool = ...
+        self,
+        path: PathArg,
+        mode: Literal["rb"],
+        *,
+        if_version: str | None = ...,
+        raw: bool = ...,
+        version: Version | None = ...,
     ) -> BinaryReader: ...
     @overload
     def open(self, path: PathArg, mode: Literal["w", "wt", "a", "at", "x", "xt"], **options: Any) -> TextWriter: ...
@@ -97,6 +105,8 @@ class FileSystem:
         raw: bool = False,
         content_type: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        version: Version | None = None,
+        **attributes: Unpack[Attributes],
     ) -> IO[Any]:
         """Open a file, as the built-in `open` does. A local file is the built-in's own.
 
@@ -109,6 +119,9 @@ class FileSystem:
             if_version: raise FileChangedError unless the file is at this version; for a writer, when it commits.
             raw: read a gzip-encoded object as it is stored.
             content_type, metadata: stored with the file, where the store keeps such things.
+            version: read this version, though it may have been replaced or deleted since.
+            attributes: `storage_class`, `cache_control`, `content_disposition`, `content_encoding`, `custom_time`,
+                `acl` and `kms_key`. A store that lacks one refuses it.
         """
         at = self._locate(path)
         binary = MODES.get(mode)
@@ -119,25 +132,39 @@ class FileSystem:
             check_text_arguments(encoding, errors, newline)
         elif errors is not None or newline is not None or (encoding != "utf-8" and encoding is not None):
             raise InvalidArgumentError("binary mode takes no encoding, errors or newline", at.url)
-        if if_version is None and (not atomic or "r" in mode):
+        if attributes and (given := checked(at, attributes)) and "r" in mode:
+            raise InvalidArgumentError(f"{min(given)} is for writing; set_attributes changes it in place", at.url)
+        if version is not None and ("r" not in mode or if_version is not None):
+            raise InvalidArgumentError("version is for reading, and does not go with if_version", at.url)
+        if if_version is None and version is None and (not atomic or "r" in mode) and not any(attributes.values()):
             native = at.mount.store.open_native(at.path, mode, None if binary else encoding, errors, newline)
             if native is not None:
                 return native
         if "r" in mode:
-            reader = open_reader(at, if_version, raw)
+            reader = open_reader(at, if_version, raw, versions.named(at, version))
             return reader if binary else TextReader(reader, mode, encoding, errors, newline)
-        options = create_options(at, mode, if_version, content_type, metadata)
+        options = create_options(
+            at, mode, if_version, {"content_type": content_type, "metadata": metadata, **attributes}
+        )
         return open_writer(at, mode, options, encoding, errors, newline)
 
-    def read_bytes(self, path: PathArg, *, raw: bool = False) -> bytes:
+    def read_bytes(self, path: PathArg, *, raw: bool = False, version: Version | None = None) -> bytes:
         """The whole file, fetched in parallel and checked."""
-        return bulk.read_bytes(self._locate(path), raw)
+        at = self._locate(path)
+        return bulk.read_bytes(at, raw, versions.named(at, version))
 
     def read_text(
-        self, path: PathArg, encoding: str | None = "utf-8", errors: str | None = None, newline: str | None = None
+        self,
+        path: PathArg,
+        encoding: str | None = "utf-8",
+        errors: str | None = None,
+        newline: str | None = None,
+        *,
+        version: Version | None = None,
     ) -> str:
         """The whole file, decoded as `open` would."""
-        return io.TextIOWrapper(io.BytesIO(self.read_bytes(path)), encoding or "utf-8", errors, newline).read()
+        stored = io.BytesIO(self.read_bytes(path, version=version))
+        return io.TextIOWrapper(stored, encoding or "utf-8", errors, newline).read()
 
     def write_bytes(
         self,
@@ -148,18 +175,20 @@ class FileSystem:
         if_version: str | None = None,
         content_type: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        **attributes: Unpack[Attributes],
     ) -> int:
         """Create or replace a file, and return the number of bytes. The options are `open`'s."""
         view = memoryview(data)  # a TypeError comes before anything is truncated
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
         at = self._locate(path)
-        if "open" in at.store.capabilities and not atomic and if_version is None:
+        if "open" in at.store.capabilities and not atomic and if_version is None and not checked(at, attributes):
             try:
                 with self.open(path, "wb") as file:
                     return file.write(view)
             except OSError as error:
                 raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
-        with Writer(at, create_options(at, "w", if_version, content_type, metadata)) as writer:
+        given = {"content_type": content_type, "metadata": metadata, **attributes}
+        with Writer(at, create_options(at, "w", if_version, given)) as writer:
             writer.write(view)
         return len(view)
 
@@ -175,13 +204,20 @@ class FileSystem:
         if_version: str | None = None,
         content_type: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        **attributes: Unpack[Attributes],
     ) -> int:
         """Create or replace a file, and return the number of characters. Unencodable text changes nothing."""
         encoded = io.BytesIO()
         text = io.TextIOWrapper(encoded, encoding or "utf-8", errors, newline, write_through=True)
         count = text.write(data)
         self.write_bytes(
-            path, encoded.getvalue(), atomic=atomic, if_version=if_version, content_type=content_type, metadata=metadata
+            path,
+            encoded.getvalue(),
+            atomic=atomic,
+            if_version=if_version,
+            content_type=content_type,
+            metadata=metadata,
+            **attributes,
         )
         return count
 
@@ -198,9 +234,12 @@ class FileSystem:
             raise InvalidArgumentError("read_many takes many paths; put a single one in a list", uri.text(paths))
         return read_many(paths, self._locate, return_exceptions)
 
-    def read_ranges(self, path: PathArg, ranges: Iterable[bulk.Range], *, raw: bool = False) -> list[bytes]:
+    def read_ranges(
+        self, path: PathArg, ranges: Iterable[bulk.Range], *, raw: bool = False, version: Version | None = None
+    ) -> list[bytes]:
         """The bytes of each `(start, end)`, counted as in a slice, all from one version and fetched in parallel."""
-        return bulk.read_ranges(self._locate(path), ranges, raw)
+        at = self._locate(path)
+        return bulk.read_ranges(at, ranges, raw, versions.named(at, version))
 
     def mmap(self, path: PathArg, *, raw: bool = False) -> memoryview:
         """A read-only buffer of the whole file: mapped if it is local, else read. An empty file raises ValueError."""
@@ -211,10 +250,49 @@ class FileSystem:
             raise InvalidArgumentError("an empty file cannot be mapped; use read_bytes", at.url)
         return view
 
-    def stat(self, path: PathArg) -> Stat:
+    def stat(self, path: PathArg, *, version: Version | None = None) -> Stat:
         """Describe a file or a directory. Where a name is both, a final slash chooses the directory."""
         at = self._locate(path)
-        return presented(at, directories.stat(at))
+        return presented(at, versions.named(at, version) or directories.stat(at))
+
+    def set_attributes(
+        self,
+        path: PathArg,
+        *,
+        if_version: str | None = None,
+        if_unchanged: Stat | None = None,
+        **changes: Unpack[Changes],
+    ) -> Stat:
+        """Change a file's attributes, and return its new stat. None removes one, or a key of `metadata`.
+
+        It raises FileChangedError if the file is replaced meanwhile, or is no longer as in the stat `if_unchanged`.
+        """
+        at = self._locate(path)
+        return presented(at, update.set_attributes(at, changes, if_version, if_unchanged))
+
+    def versions(self, path: PathArg, *, soft_deleted: bool = False) -> list[Stat]:
+        """Each version of a file, or of all files under a directory: by path, and the newest first."""
+        at = self._locate(path)
+        return [presented(at, each) for each in versions.listed(at, soft_deleted=soft_deleted)[1]]
+
+    def restore(
+        self,
+        path: PathArg,
+        *,
+        version: Version | None = None,
+        deleted_after: datetime | str | None = None,
+        overwrite: bool = False,
+        dry_run: bool = False,
+    ) -> list[Stat]:
+        """Bring back the last earlier version of a file, or of each file under a directory, and return those versions.
+
+        Args:
+            deleted_after: only versions that were replaced or deleted after this time.
+            overwrite: replace live files too. Otherwise a tree's are left alone, and a single one raises.
+        """
+        at = self._locate(path)
+        done = restore.restore(at, version=version, deleted_after=deleted_after, overwrite=overwrite, dry_run=dry_run)
+        return [presented(at, each) for each in done]
 
     def exists(self, path: PathArg) -> bool:
         """False only if the store says so: a refusal or an outage raises."""
@@ -263,9 +341,10 @@ class FileSystem:
         """Make a directory and its missing parents."""
         directories.makedirs(self._locate(path), exist_ok=exist_ok)
 
-    def remove(self, path: PathArg) -> None:
-        """Delete one file."""
-        directories.remove(self._locate(path))
+    def remove(self, path: PathArg, *, version: Version | None = None) -> None:
+        """Delete one file, or one version of it."""
+        at = self._locate(path)
+        directories.remove(at) if version is None else versions.remove(at, version)
 
     def rmdir(self, path: PathArg) -> None:
         """Remove an empty directory."""
@@ -279,15 +358,27 @@ class FileSystem:
         """Move a file or a directory to the name `dst`. A directory that is there already is merged into."""
         moving.rename(*self._locate_pair(src, dst), overwrite=overwrite)
 
-    def copy(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
+    def copy(
+        self,
+        src: PathArg,
+        dst: PathArg,
+        *,
+        overwrite: bool = True,
+        version: Version | None = None,
+        **attributes: Unpack[CopyAttributes],
+    ) -> None:
         """Copy a file to the name `dst`, where it appears whole or not at all."""
-        copy(*self._locate_pair(src, dst), overwrite=overwrite)
+        source, target = self._locate_pair(src, dst)
+        copy(source, target, overwrite=overwrite, options=new_file(target, attributes), version=version)
 
-    def copytree(self, src: PathArg, dst: PathArg, *, overwrite: bool = True) -> None:
+    def copytree(
+        self, src: PathArg, dst: PathArg, *, overwrite: bool = True, **attributes: Unpack[CopyAttributes]
+    ) -> None:
         """Copy what the directory `src` holds to the directory `dst`, in parallel. One that is there is merged into."""
         with setup_lock:
             from tffs._trees import sync
-        sync.copytree(*self._locate_pair(src, dst), overwrite=overwrite)
+        source, target = self._locate_pair(src, dst)
+        sync.copytree(source, target, overwrite=overwrite, options=new_file(target, attributes))
 
     def sync(
         self,
@@ -299,6 +390,7 @@ class FileSystem:
         exclude: Iterable[str] = (),
         executor: Executor | None = None,
         progress: Callable[[SyncProgress], object] | None = None,
+        **attributes: Unpack[CopyAttributes],
     ) -> SyncResult:
         """Make the directory `dst` like `src`, copying only the files that differ, and return what was done.
 
@@ -308,12 +400,20 @@ class FileSystem:
             exclude: glob patterns of paths to leave alone, on both sides.
             executor: does the copying, in batches; for example a Dask cluster's.
             progress: called as the work goes on.
+            attributes: as in `open`, for the files that are copied.
         """
         with setup_lock:
             from tffs._trees import sync
         source, target = self._locate_pair(src, dst)
         return sync.sync(
-            source, target, delete=delete, dry_run=dry_run, exclude=exclude, executor=executor, progress=progress
+            source,
+            target,
+            delete=delete,
+            dry_run=dry_run,
+            exclude=exclude,
+            executor=executor,
+            progress=progress,
+            options=new_file(target, attributes),
         )
 
     def local_path(self, path: PathArg) -> AbstractContextManager[pathlib.Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from types import ModuleType
 from typing import IO, Any, ClassVar, Protocol, TypeVar
 
@@ -27,7 +28,9 @@ __all__ = [
     "Stat",
     "Task",
     "Transfer",
+    "UpdateOptions",
     "Upload",
+    "VersionOptions",
 ]
 
 API_VERSION = 1
@@ -62,6 +65,9 @@ class Stat:
         abridged: from a listing that left out the checksum, the true size or the metadata. The core asks `stat_version`
             before it relies on them, and goes on with the version in that answer.
         growing: a writer may still add to the file in place. The core never deletes it after a copy.
+        attributes: those of the driver's `supported_attributes` that the file has, as text. The properties show them.
+        deleted_ns: when this version was replaced or deleted; None for the live one.
+        soft_deleted: this version can be restored, but not read.
     """
 
     path: str
@@ -78,6 +84,30 @@ class Stat:
     cacheable: bool = field(default=True, repr=False, compare=False)
     abridged: bool = field(default=False, repr=False, compare=False)
     growing: bool = field(default=False, repr=False, compare=False)
+    attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
+    deleted_ns: int | None = None
+    soft_deleted: bool = False
+
+    @property
+    def storage_class(self) -> str | None:
+        return self.attributes.get("storage_class")
+
+    @property
+    def cache_control(self) -> str | None:
+        return self.attributes.get("cache_control")
+
+    @property
+    def content_disposition(self) -> str | None:
+        return self.attributes.get("content_disposition")
+
+    @property
+    def custom_time(self) -> datetime | None:
+        text = self.attributes.get("custom_time")
+        return None if text is None else datetime.fromisoformat(text)
+
+    @property
+    def kms_key(self) -> str | None:
+        return self.attributes.get("kms_key")
 
 
 @_loads_older_pickles
@@ -171,6 +201,7 @@ class CreateOptions:
         like: a file whose other attributes, such as its storage class, the new one takes over.
         durable: False when the caller can make the file again after a power cut, so a disk need not be synced.
         idempotency_key: for a remote store, random text that is the same in every try of one change.
+        attributes: only names in the driver's `supported_attributes`. They go before those of `like`.
     """
 
     if_absent: bool = False
@@ -182,6 +213,30 @@ class CreateOptions:
     like: Stat | None = None
     durable: bool = True
     idempotency_key: str | None = field(default=None, repr=False, compare=False)
+    attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+@_loads_older_pickles
+@dataclass(frozen=True, kw_only=True, slots=True)
+class UpdateOptions:
+    """What to change of a file. None removes an entry, and one that is not named stays.
+
+    Attributes:
+        attributes: `content_type`, `content_encoding` or `supported_attributes`; never `storage_class` or `kms_key`.
+        idempotency_key: as in `CreateOptions`.
+    """
+
+    attributes: Mapping[str, str | None] = field(default_factory=dict, hash=False)
+    metadata: Mapping[str, str | None] = field(default_factory=dict, hash=False)
+    idempotency_key: str | None = field(default=None, repr=False, compare=False)
+
+
+@_loads_older_pickles
+@dataclass(frozen=True, kw_only=True, slots=True)
+class VersionOptions:
+    """Which versions to list: with `soft_deleted`, those too."""
+
+    soft_deleted: bool = False
 
 
 @_loads_older_pickles
@@ -319,6 +374,10 @@ class Driver:
         supports_metadata: content type, content encoding and metadata are stored, and come back in stats.
         decodes_gzip: the core decodes a file whose encoding is gzip. Otherwise reads give the stored bytes.
         persistent: files outlast the process. Otherwise the command refuses to copy or move anything there.
+        supports_versions: the driver has `list_versions` and `delete_version`, and `stat_version`, `read` and `copy`
+            serve any version that is listed and not soft-deleted.
+        supported_attributes: which of `storage_class`, `cache_control`, `content_disposition`, `custom_time`, `acl` and
+            `kms_key` the driver takes in `CreateOptions.attributes`. The core refuses the others by name.
         counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
         interruptible: the driver waits for the network only inside `Context.watch`. The core can then drop a request
             at once, and tell a slow body from a late reply. Otherwise it lets a dropped call end in the background.
@@ -335,6 +394,8 @@ class Driver:
     supports_metadata: bool = False
     decodes_gzip: bool = True
     persistent: bool = True
+    supports_versions: bool = False
+    supported_attributes: frozenset[str] = frozenset()
     counts_requests: bool = False
     interruptible: bool = False
     least_chunk_size: int | None = None
@@ -507,6 +568,33 @@ class Driver:
         With it, an interrupted download into a store that is not remote resumes. The default starts again.
         """
         raise UnimplementedError("this store keeps no unfinished uploads")
+
+    def list_versions(self, path: str, options: VersionOptions) -> Iterable[Stat]:
+        """Yield each version of one file, or of every file and marker under a directory; nothing if there is none.
+
+        Paths come in order. Of one path, the live version comes first and then the others, the newest first.
+        """
+        raise UnimplementedError("this store keeps no old versions")
+
+    def delete_version(self, path: str, version: str, options: DeleteOptions) -> None:
+        """Delete that version, live or not, and keep no old version in its place.
+
+        Raises:
+            NotFoundError: there is no such version.
+        """
+        raise UnimplementedError("this store keeps no old versions")
+
+    def undelete(self, file: Stat, options: CreateOptions) -> Stat:
+        """Make a soft-deleted version live again, as it was. Of `options` only the preconditions apply."""
+        raise UnimplementedError("this store has no soft delete")
+
+    def update_attributes(self, file: Stat, options: UpdateOptions) -> Stat:
+        """Change a file's attributes and metadata, and keep its version. `file` is fresh from `stat`.
+
+        Raises:
+            FileChangedError, NotFoundError: the file or its attributes are no longer as in `file`.
+        """
+        raise UnimplementedError("this store cannot change attributes in place")
 
     def signed_url(self, path: str, options: SignOptions) -> str:
         """Make a temporary link that needs no credentials."""

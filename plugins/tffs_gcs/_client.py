@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tffs_gcs._credentials import Identity
 
 _SESSION = re.compile(r"upload_id(?:=|%3D)[^\s&\"']*", re.IGNORECASE)
+_KEY = re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{43}=")  # a gateway's error page may quote the request's headers
 _LONGEST_MESSAGE = 400
 _ZONAL = ("zonal bucket", "rapid bucket", "rapid storage", "appendable object")  # one word alone may be from a name
 
@@ -106,10 +107,11 @@ class Client:
         options: CreateOptions | None = None,
         slow: bool = False,
         attempt: int = 0,
+        headers: Mapping[str, str] | None = None,
     ) -> dict[str, Any]:
         """A request with JSON both ways. `options` are those of a change; `attempt` counts its fresh starts."""
         target = self.target(url, {**query, "prettyPrint": "false"})
-        headers = {} if options is None else idempotency(options.idempotency_key, target, attempt)
+        headers = {**(headers or {}), **idempotency(options.idempotency_key if options else None, target, attempt)}
         if document is None:
             response = self.send(method, target, headers, [] if method == "POST" else None, slow=slow)
         else:
@@ -154,6 +156,8 @@ def error_for(
         return errors.NotFoundError("no such object")
     if status == 412 and (b"orgPolicyConstraintFailed" in body or "violates constraint" in lower):
         return errors.FailedPreconditionError(f"{message}. A policy of the bucket's organization forbids this request")
+    if status == 412 and (b"softDeletePolicyNotSet" in body or b"objectNotSoftDeleted" in body):
+        return errors.FailedPreconditionError(message)
     if status == 409 and (guarded or (options is not None and (options.if_absent or options.if_version is not None))):
         conflict = errors.ThrottledError(f"{message}. Another change came at the same moment")
         conflict.overloaded = False  # it was turned away, and its precondition makes another try safe
@@ -212,7 +216,7 @@ def _message(body: bytes) -> str:
 
 
 def one_line(text: str) -> str:
-    text = " ".join(_SESSION.sub("upload_id=...", text).split())[:_LONGEST_MESSAGE].rstrip(".")
+    text = " ".join(_KEY.sub("...", _SESSION.sub("upload_id=...", text)).split())[:_LONGEST_MESSAGE].rstrip(".")
     return "".join(letter if letter.isprintable() else "?" for letter in text) or "no reason given"
 
 

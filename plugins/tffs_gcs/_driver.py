@@ -31,10 +31,13 @@ from tffs.plugin import (
     ReadOptions,
     SignOptions,
     Stat,
+    UpdateOptions,
     Upload,
+    VersionOptions,
 )
-from tffs_gcs import _admin, _batch, _objects, _zonal
+from tffs_gcs import _admin, _attributes, _batch, _objects, _versions, _zonal
 from tffs_gcs._client import Client, error_for, idempotency
+from tffs_gcs._encryption import Keys
 from tffs_gcs._folders import FolderRename
 from tffs_gcs._managed import ManagedFolderLister, remains
 from tffs_gcs._rewrite import rewrite
@@ -55,13 +58,17 @@ class GcsDriver(Driver):
         anonymous: send no credentials, and look for none.
         user_project: the project to bill, for requester-pays buckets.
         transport: "curl", "http.client", or "auto" for the first if it loads. By default, TFFS_TRANSPORT.
+        kms_key: the Cloud KMS key of every object that is written.
+        encryption_key: a customer-supplied key, of 32 bytes or their base64, to write and read with.
+        decryption_keys: more such keys, only to read with.
     """
 
     api_version = 1
     aliases = ("gs", "gcs")
     remote = counts_requests = interruptible = True
     least_chunk_size = 256 << 10
-    supports_if_absent = supports_if_version = supports_metadata = True
+    supports_if_absent = supports_if_version = supports_metadata = supports_versions = True
+    supported_attributes = _attributes.SUPPORTED
 
     def __init__(
         self,
@@ -72,6 +79,9 @@ class GcsDriver(Driver):
         anonymous: bool = False,
         user_project: str | None = None,
         transport: str | None = None,
+        kms_key: str | None = None,
+        encryption_key: bytes | str | None = None,
+        decryption_keys: Sequence[bytes | str] = (),
     ) -> None:
         super().__init__(context)
         for name, value in ("endpoint", endpoint), ("user_project", user_project):
@@ -80,6 +90,7 @@ class GcsDriver(Driver):
         if not isinstance(anonymous, bool) or (anonymous and credentials is not None):
             raise InvalidArgumentError("the setting anonymous must be True or False, and False beside credentials")
         self._client = Client(context, endpoint, credentials, anonymous, user_project, transport)
+        self._keys = Keys(self._client.origin.route, kms_key, encryption_key, decryption_keys)
         self._lister = ManagedFolderLister(self._client)
         self._cannot_move: set[str] = set()  # buckets
 
@@ -95,8 +106,9 @@ class GcsDriver(Driver):
             facts["CA bundle"] = str(route.trust)
         return facts
 
-    def cache_identity(self) -> str:
-        return self._client.public_endpoint
+    def cache_identity(self) -> str | None:
+        """What a customer-supplied key decrypts stays off the disk."""
+        return None if self._keys.supplied else self._client.public_endpoint
 
     def check_name(self, path: str) -> None:
         _objects.split_object(path)
@@ -105,12 +117,16 @@ class GcsDriver(Driver):
         return self._stat(path, None)
 
     def stat_version(self, path: str, version: str) -> Stat:
+        _objects.named_generation(version)
         try:
             return self._stat(path, version)
         except NotFoundError:
             raise FileChangedError("it was replaced or deleted while it was being read; open it again") from None
 
     def read(self, path: str, options: ReadOptions) -> Download:
+        return self._keys.reading(path, partial(self._read, path, options))
+
+    def _read(self, path: str, options: ReadOptions, key: Mapping[str, str]) -> Download:
         start, stop, longest = options.start, options.stop, self._client.origin.longest_window
         if longest is not None and stop - start > longest and options.into is None:
             first = self.read(path, replace(options, stop=start + longest))
@@ -125,7 +141,7 @@ class GcsDriver(Driver):
         target = self._client.target(f"/download{_existing_url(path)}", {"alt": "media", **pin})
         window = Window(start, stop, options.into, bool(pin)) if start < stop else Window(start, start + 1)
         # Unless gzip is accepted, GCS decodes a gzip-encoded object and ignores the range.
-        headers = {"Range": f"bytes={start}-{window.stop - 1}", "Accept-Encoding": "gzip"}
+        headers = {"Range": f"bytes={start}-{window.stop - 1}", "Accept-Encoding": "gzip", **key}
         response = self._client.send("GET", target, headers, window=window)
         if response.status in (200, 206):
             try:
@@ -156,7 +172,8 @@ class GcsDriver(Driver):
         return self._lister.siblings(paths)
 
     def create(self, path: str, options: CreateOptions) -> Upload:
-        return (ResumableUpload if options.size is None else MultipartUpload)(self._client, path, options)
+        kind = ResumableUpload if options.size is None else MultipartUpload
+        return kind(self._client, path, options, self._keys.for_new(options))
 
     def delete(self, path: str, options: DeleteOptions) -> None:
         bucket, name = _objects.split(path)
@@ -192,11 +209,17 @@ class GcsDriver(Driver):
             raise UnimplementedError("the service does not copy the objects of a zonal bucket")
         query = {"sourceGeneration": str(source.version), **_objects.precondition(options)}
         bucket, _ = _objects.split(path)
-        if bucket == _objects.split(source.path)[0]:  # a key serves one location, so another bucket uses its own
-            query |= _objects.kms_key(source, "destinationKmsKeyName")
+        # A KMS key serves one location, so another bucket uses its own.
+        key = self._keys.for_new(options, source if bucket == _objects.split(source.path)[0] else None)
+        query |= key.query("destinationKmsKeyName") | _attributes.acl(options.attributes, "destinationPredefinedAcl")
+        if source.path == path:  # a change of its attributes meanwhile would be lost
+            query |= _objects.metageneration(source, "ifSourceMetagenerationMatch")
+        old = self._keys.of(source)
+        keys = key.headers() | (old.headers("X-Goog-Copy-Source-Encryption") if old else {})
         resource = _objects.resource_of(options, source)
-        resource.pop("storageClass", None)  # a copy takes its own bucket's
-        return _objects.stat_of(bucket, rewrite(self._client, url, query, resource, options))
+        if "storage_class" not in options.attributes:
+            resource.pop("storageClass", None)  # a copy takes its own bucket's
+        return _objects.stat_of(bucket, rewrite(self._client, url, query, resource, options, keys))
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
         bucket, _ = _objects.split_object(path)
@@ -234,9 +257,22 @@ class GcsDriver(Driver):
         if all(part.path != path for part in parts) and options.like is None and not options.if_absent:
             document["deleteSourceObjects"] = True  # spares the parts a week of billed soft deletion
         url, query = f"{_objects.object_url(path)}/compose", _objects.precondition(options)
-        query |= _objects.kms_key(options.like)
-        reply = self._client.call("POST", url, query, document, options=options, slow=True)
+        key = self._keys.for_compose(parts, options)
+        query |= key.query() | _attributes.acl(options.attributes, "destinationPredefinedAcl")
+        reply = self._client.call("POST", url, query, document, options=options, slow=True, headers=key.headers())
         return _objects.stat_of(_objects.split(path)[0], reply)
+
+    def list_versions(self, path: str, options: VersionOptions) -> Iterable[Stat]:
+        return _versions.listed(self._client, path, options.soft_deleted)
+
+    def delete_version(self, path: str, version: str, options: DeleteOptions) -> None:
+        _versions.delete(self._client, path, version, options.idempotency_key)
+
+    def undelete(self, file: Stat, options: CreateOptions) -> Stat:
+        return _versions.undelete(self._client, file, options)
+
+    def update_attributes(self, file: Stat, options: UpdateOptions) -> Stat:
+        return _objects.changeable(_objects.split(file.path)[0], _attributes.update(self._client, file, options))
 
     def signed_url(self, path: str, options: SignOptions) -> str:
         return _admin.sign(self._client, *_objects.split_object(path), options)
@@ -265,7 +301,8 @@ class GcsDriver(Driver):
 
     def _stat(self, path: str, version: str | None) -> Stat:
         query = {} if version is None else {"generation": _objects.generation_of(version)}
-        stat = _objects.stat_of(_objects.split(path)[0], self._client.call("GET", _existing_url(path), query))
+        bucket, ask = _objects.split(path)[0], partial(self._client.call, "GET", _existing_url(path), query)
+        stat = self._keys.describing(path, lambda key: _objects.changeable(bucket, ask(headers=key)))
         try:
             return _zonal.settled(self._client, stat, version)
         except NotFoundError:

@@ -14,10 +14,18 @@ from urllib.parse import quote
 from tffs.errors import InvalidArgumentError, UnavailableError
 from tffs.plugin import CreateOptions, Stat
 
-# Attributes that tffs has no name for, which an append or a guarded copy must carry over.
+ATTRIBUTES = {
+    "storage_class": "storageClass",
+    "cache_control": "cacheControl",
+    "content_disposition": "contentDisposition",
+    "custom_time": "customTime",
+    "kms_key": "kmsKeyName",
+}
+# What an append or a guarded copy must carry over. A stat's `native` has these, and its key's SHA-256.
 _KEPT = ("cacheControl", "contentDisposition", "contentLanguage", "customTime", "kmsKeyName", "storageClass")
-_RARELY_KEPT = frozenset(_KEPT) - {"storageClass"}
-FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncoding,metadata,timeFinalized", *_KEPT))
+_NATIVE = (*_KEPT, "customerEncryption")
+_RARE = frozenset({*_NATIVE, "timeDeleted", "softDeleteTime"}) - {"storageClass"}
+FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncoding,metadata,timeFinalized", *_NATIVE))
 DEFAULT_TYPE = "application/octet-stream"
 ZONAL_CLASS = "RAPID"
 
@@ -91,15 +99,18 @@ def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
         stat.path = f"{bucket}/{resource['name']}"
         stat.size = int(get("size", 0))
         stat.mtime_ns = round(_parse_time(resource["updated"]).timestamp() * 1e6) * 1000
-        stat.is_dir = stat.is_link = stat.abridged = stat.growing = False
+        stat.is_dir = stat.is_link = stat.abridged = stat.growing = stat.soft_deleted = False
+        stat.deleted_ns = None
         stat.cacheable = True
         stat.version = str(int(resource["generation"]))
         stat.crc32c = decode_crc(crc) if crc else None
         stat.content_type = get("contentType")
         stat.content_encoding = None if encoding in ("", "identity") else encoding
         stat.metadata = get("metadata") or {}
-        usual = _RARELY_KEPT.isdisjoint(resource)
-        stat.native = _only_class(get("storageClass")) if usual else {key: resource[key] for key in _KEPT if get(key)}
+        if _RARE.isdisjoint(resource):
+            stat.native, stat.attributes = _only_class(get("storageClass"))
+        else:
+            _add_rare_fields(stat, resource)
         if not crc or get("storageClass") == ZONAL_CLASS:
             _mark_unknowns(stat, resource)
     except (AttributeError, KeyError, TypeError, ValueError):
@@ -108,9 +119,33 @@ def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
     return cast("Stat", stat)
 
 
+def changeable(bucket: str, resource: Mapping[str, Any]) -> Stat:
+    """With the metageneration, which a change of its attributes names. A listing leaves that out."""
+    stat = stat_of(bucket, resource)
+    object.__setattr__(stat, "native", {**stat.native, "metageneration": resource.get("metageneration")})
+    return stat
+
+
+def metageneration(file: Stat, parameter: str) -> dict[str, str]:
+    known = (file.native or {}).get("metageneration")
+    return {} if known is None else {parameter: str(known)}
+
+
+def _add_rare_fields(draft: Any, resource: Mapping[str, Any]) -> None:
+    native = draft.native = {key: resource[key] for key in _NATIVE if resource.get(key)}
+    draft.attributes = {name: native[key] for name, key in ATTRIBUTES.items() if key in native}
+    if "kmsKeyName" in native:
+        draft.attributes["kms_key"] = native["kmsKeyName"].partition("/cryptoKeyVersions/")[0]
+    draft.cacheable = "customerEncryption" not in native
+    draft.soft_deleted = bool(resource.get("softDeleteTime"))
+    deleted = resource.get("timeDeleted") or resource.get("softDeleteTime")
+    if deleted and not deleted.startswith("0001-"):  # an emulator's way to say "never"
+        draft.deleted_ns = round(_parse_time(deleted).timestamp() * 1e6) * 1000
+
+
 def _mark_unknowns(draft: Any, resource: Mapping[str, Any]) -> None:
-    """A listing has no checksum under a KMS key. For the objects of a zonal bucket, see `_zonal`."""
-    draft.abridged = draft.crc32c is None and "kmsKeyName" in resource
+    """A listing has no checksum under a KMS or supplied key. For the objects of a zonal bucket, see `_zonal`."""
+    draft.abridged = draft.crc32c is None and ("kmsKeyName" in resource or "customerEncryption" in resource)
     if resource.get("storageClass") == ZONAL_CLASS:
         if resource.get("timeFinalized"):
             draft.version += f"+{draft.size}"
@@ -122,28 +157,33 @@ def generation_of(version: str | None) -> str:
     return str(version).partition("+")[0]
 
 
+def named_generation(version: str) -> str:
+    """Of a version that a user gave. The service would take 0 for the live one."""
+    if not (_VERSION.fullmatch(version) and 0 < int(generation_of(version)[:20]) < 1 << 63):
+        raise InvalidArgumentError(f"version is {version!r}; give a `version` that tffs reported")
+    return generation_of(version)
+
+
 def size_in(version: str | None) -> int | None:
     """The size that the version of a zonal bucket's object names."""
     size = version.partition("+")[2] if version else ""
     return int(size) if size.isascii() and size.isdigit() else None
 
 
-def kms_key(like: Stat | None, parameter: str = "kmsKeyName") -> dict[str, str]:
-    """The query that gives a new object the key of `like`. Without it, the object would get its bucket's default."""
-    key = ((like and like.native) or {}).get("kmsKeyName")
-    return {parameter: key.partition("/cryptoKeyVersions/")[0]} if key else {}
-
-
 @lru_cache(maxsize=16)
-def _only_class(storage_class: str | None) -> Mapping[str, str]:
-    """One mapping for all the stats that have nothing else to keep."""
-    return {"storageClass": storage_class} if storage_class else {}
+def _only_class(storage_class: str | None) -> tuple[Mapping[str, str], Mapping[str, str]]:
+    """One `native` and one `attributes` for all the stats that have nothing else to keep."""
+    return ({"storageClass": storage_class}, {"storage_class": storage_class}) if storage_class else ({}, {})
 
 
 def resource_of(options: CreateOptions, like: Stat | None = None) -> dict[str, Any]:
     """The writable fields of a new object."""
     like = like or options.like
-    resource = {**((like and like.native) or {}), "contentType": options.content_type or DEFAULT_TYPE}
+    resource = {key: value for key, value in ((like and like.native) or {}).items() if key in _KEPT}
+    resource |= {key: options.attributes[name] for name, key in ATTRIBUTES.items() if name in options.attributes}
+    resource["contentType"] = options.content_type or DEFAULT_TYPE
+    if "storageClass" in resource:
+        resource["storageClass"] = resource["storageClass"].upper()
     resource.pop("kmsKeyName", None)  # it goes in the query
     if options.content_encoding:
         resource["contentEncoding"] = options.content_encoding

@@ -15,11 +15,18 @@ _STARTS = 3
 
 
 def rewrite(
-    client: Client, url: str, query: Mapping[str, str], resource: Mapping[str, Any], options: CreateOptions
+    client: Client,
+    url: str,
+    query: Mapping[str, str],
+    resource: Mapping[str, Any],
+    options: CreateOptions,
+    keys: Mapping[str, str],
 ) -> dict[str, Any]:
-    """The new object's resource. If the service forgets how far it got (410), the copy starts again."""
+    """The new object's resource. `keys` are headers. If the service forgets its place (410), the copy starts again."""
     for start in range(_STARTS):
-        step = partial(client.call, "POST", url, document=resource, options=options, slow=True, attempt=start)
+        step = partial(
+            client.call, "POST", url, document=resource, options=options, slow=True, attempt=start, headers=keys
+        )
         reply = step(query)
         try:
             while not reply.get("done"):

@@ -24,8 +24,9 @@ from tffs.errors import (
     UnreachableError,
 )
 from tffs.plugin import Context, CreateOptions, Stat
-from tffs_gcs import _objects
+from tffs_gcs import _attributes, _objects
 from tffs_gcs._client import Client, document_of, error_for, idempotency
+from tffs_gcs._encryption import Choice
 from tffs_gcs._transport import Response
 
 _T = TypeVar("_T")
@@ -35,18 +36,20 @@ _STORED = re.compile(r"bytes=0-(\d+)")
 
 
 class _Upload:
-    def __init__(self, client: Client, path: str, options: CreateOptions) -> None:
+    def __init__(self, client: Client, path: str, options: CreateOptions, key: Choice) -> None:
         self._client = client
         self._bucket, name = _objects.split_object(path)
         self._options = options
         self._resource = {"name": name, **_objects.resource_of(options)}
         self._query = {"name": name, "prettyPrint": "false", **_objects.precondition(options)}
-        self._query |= _objects.kms_key(options.like)
+        self._query |= key.query() | _attributes.acl(options.attributes)
+        self._encryption = key
         self._held = b""
 
     def _post(self, kind: str, content_type: str, body: list[bytes], key: str | None) -> Response:
         target = self._client.target(f"/upload/storage/v1/b/{self._bucket}/o", {"uploadType": kind, **self._query})
-        response = self._client.send("POST", target, {"Content-Type": content_type, **idempotency(key)}, body)
+        headers = {"Content-Type": content_type, **idempotency(key), **self._encryption.headers()}
+        response = self._client.send("POST", target, headers, body)
         if response.status == 404:
             response.read()
             raise missing_bucket(self._bucket)
@@ -89,8 +92,8 @@ class ResumableUpload(_Upload):
     asking first, and an emulator takes that question for the order to commit half a file.
     """
 
-    def __init__(self, client: Client, path: str, options: CreateOptions) -> None:
-        super().__init__(client, path, options)
+    def __init__(self, client: Client, path: str, options: CreateOptions, key: Choice) -> None:
+        super().__init__(client, path, options, key)
         self._session: str | None = None
         self._stored = 0
         self._crc = 0
@@ -144,7 +147,7 @@ class ResumableUpload(_Upload):
         start, stop = self._stored, self._stored + len(data)
         span = f"{start}-{stop - 1}" if data else "*"
         headers = {"Content-Range": f"bytes {span}/{stop if final else '*'}"}
-        headers |= idempotency(self._key, self._replies, headers["Content-Range"])
+        headers |= idempotency(self._key, self._replies, headers["Content-Range"]) | self._encryption.headers()
         if final:
             headers["X-Goog-Hash"] = f"crc32c={_objects.encode_crc(self._crc)}"
         response = self._client.send("PUT", self._session, headers, [data])

@@ -6,13 +6,24 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tffs.errors import AlreadyExistsError, FileChangedError, NotFoundError
-from tffs.plugin import Context, CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, Stat
+from tffs.errors import AlreadyExistsError, FileChangedError, InvalidArgumentError, NotFoundError
+from tffs.plugin import (
+    Context,
+    CreateOptions,
+    DeleteOptions,
+    Download,
+    Driver,
+    ListOptions,
+    ReadOptions,
+    Stat,
+    UpdateOptions,
+    VersionOptions,
+)
 
 __all__ = ["RamDriver"]
 
@@ -25,6 +36,7 @@ class _File(NamedTuple):
 @dataclass
 class _Memory:
     files: dict[str, _File] = field(default_factory=dict)
+    old: dict[str, dict[str | None, _File]] = field(default_factory=dict)  # by path and version, the oldest first
     # What each directory holds directly, a subdirectory with its final slash, so that a listing scans nothing else.
     children: dict[str, set[str]] = field(default_factory=dict)
 
@@ -64,19 +76,30 @@ if hasattr(os, "register_at_fork"):
 
 
 class RamDriver(Driver):
+    """With the setting `versioning`, what this filesystem replaces or deletes is kept as an old version."""
+
     api_version = 1
-    supports_if_absent = supports_if_version = supports_metadata = True
+    supports_if_absent = supports_if_version = supports_metadata = supports_versions = True
+    supported_attributes = frozenset({"storage_class", "cache_control", "content_disposition", "custom_time", "acl"})
     persistent = False
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, *, versioning: bool = False) -> None:
         super().__init__(context)
+        if not isinstance(versioning, bool):
+            raise InvalidArgumentError(f"the setting versioning is {versioning!r}; it must be True or False")
+        self._versioning = versioning
         self._memory = _memories.setdefault(context.scheme, _Memory())
 
     def stat(self, path: str) -> Stat:
         return self._file(path).stat
 
+    def stat_version(self, path: str, version: str) -> Stat:
+        old = self._old(path, version)
+        return super().stat_version(path, version) if old is None else old.stat
+
     def read(self, path: str, options: ReadOptions) -> Download:
-        stat, data = self._file(path)
+        with _lock:
+            stat, data = self._old(path, options.version) or self._file(path)
         return Download(stat=stat, body=[data[options.start : options.stop]])
 
     def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
@@ -97,7 +120,7 @@ class RamDriver(Driver):
 
     def delete(self, path: str, options: DeleteOptions) -> None:
         with _lock:
-            self._file(path, options.if_version)
+            self._retire(self._file(path, options.if_version))
             self._memory.change(path, None)
 
     def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
@@ -109,14 +132,61 @@ class RamDriver(Driver):
             content_type=source.content_type,
             content_encoding=source.content_encoding,
             metadata=source.metadata,
+            like=source,
         )
         with _lock:
+            self._file(source.path, source.version)
             self.copy(source, path, kept)
             self.delete(source.path, DeleteOptions())
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
         with _lock:
-            return self._put(path, options, b"".join([self._file(part.path, part.version).data for part in parts]))
+            files = [self._old(part.path, part.version) or self._file(part.path, part.version) for part in parts]
+            return self._put(path, options, b"".join([file.data for file in files]))
+
+    def list_versions(self, path: str, options: VersionOptions) -> Iterable[Stat]:
+        files, old, names = self._memory.files, self._memory.old, [path]
+        with _lock:
+            if not path or path.endswith("/"):
+                names = sorted({name for name in (*files, *old) if name.startswith(path)})
+            found = ((files.get(name), *reversed(old.get(name, {}).values())) for name in names)
+            return [file.stat for versions in found for file in versions if file is not None]
+
+    def delete_version(self, path: str, version: str, options: DeleteOptions) -> None:
+        with _lock:
+            if (live := self._memory.files.get(path)) is not None and live.stat.version == version:
+                self.delete(path, DeleteOptions())
+            elif self._old(path, version) is None:
+                raise NotFoundError("no such version")
+            kept = self._memory.old.get(path, {})
+            kept.pop(version, None)
+            if not kept:
+                self._memory.old.pop(path, None)
+
+    def update_attributes(self, file: Stat, options: UpdateOptions) -> Stat:
+        with _lock:
+            stat, data = self._file(file.path)
+            if stat != file:
+                raise FileChangedError("another writer has changed it, so nothing was done; read it again")
+            changes = dict(options.attributes)
+            stat = replace(
+                stat,
+                mtime_ns=time.time_ns(),
+                content_type=changes.pop("content_type", stat.content_type),
+                content_encoding=changes.pop("content_encoding", stat.content_encoding),
+                metadata=_merged(stat.metadata, options.metadata),
+                attributes=_merged(stat.attributes, changes),
+            )
+            self._memory.files[file.path] = _File(stat, data)
+            return stat
+
+    def _old(self, path: str, version: str | None) -> _File | None:
+        return self._memory.old.get(path, {}).get(version)
+
+    def _retire(self, file: _File | None) -> None:
+        if self._versioning and file is not None:
+            old = _File(replace(file.stat, deleted_ns=time.time_ns()), file.data)
+            self._memory.old.setdefault(file.stat.path, {})[file.stat.version] = old
 
     def _file(self, path: str, version: str | None = None) -> _File:
         file = self._memory.files.get(path)
@@ -141,7 +211,9 @@ class RamDriver(Driver):
                 content_type=options.content_type,
                 content_encoding=options.content_encoding,
                 metadata=dict(options.metadata),
+                attributes={**(options.like.attributes if options.like else {}), **options.attributes},
             )
+            self._retire(old)
             self._memory.change(path, _File(stat, data))
             return stat
 
@@ -159,6 +231,10 @@ class _Upload:
 
     def abort(self) -> None:
         self._pieces.clear()
+
+
+def _merged(old: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in {**old, **changes}.items() if value is not None}
 
 
 def _ancestry(path: str) -> Iterable[tuple[str, str]]:

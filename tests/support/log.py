@@ -8,7 +8,7 @@ KINDS = frozenset(
     {
         *("metadata", "download", "list", "patch", "delete", "batch"),
         *("upload", "start", "chunk", "status", "cancel"),
-        *("compose", "rewrite", "move", "folder", "managed", "layout", "bucket", "other"),
+        *("compose", "restore", "rewrite", "move", "folder", "managed", "layout", "bucket", "other"),
     }
 )
 

@@ -48,6 +48,12 @@ class Rules:
     # An organization's policy refuses, with 412, a new object that has no KMS key.
     require_kms_key: bool = False
 
+    # A replaced or deleted object becomes noncurrent; and what would be gone for good becomes soft-deleted.
+    versioning: bool = False
+    soft_delete: bool = False
+    # Uniform bucket-level access, under which a predefined ACL gives 400.
+    uniform_access: bool = False
+
     hierarchical: bool = False
     # How many calls on folders, such as polls, a folder rename stays unfinished for.
     operation_polls: int = 0

@@ -31,6 +31,18 @@ class Owner:
         return bool(self.immutable) and f"{path}/".startswith(self.immutable)
 
 
+@dataclass(frozen=True, slots=True)
+class VersionOwner(Owner):
+    """Keeps a named version apart in both caches, so that it neither passes for the live one nor evicts it."""
+
+    store: Owner | None = None
+    version: str | None = None
+
+    @classmethod
+    def of(cls, store: Owner, version: str | None) -> VersionOwner:
+        return cls(store.scheme, store.ttl, (), store, version)
+
+
 class Entry(NamedTuple):
     stat: Stat
     stamp: Stamp
@@ -57,7 +69,7 @@ class StatCache:
         path, entries = entry.stat.path, self._entries
         if entry.stat.is_dir or path.endswith("/") or not self._is_current(owner, path, entry.stamp):
             return
-        if entry.stat.abridged:
+        if entry.stat.abridged or (entry.stat.deleted_ns is not None and not isinstance(owner, VersionOwner)):
             self.drop(owner, path)
             return
         known = entries.pop((owner, path), None)

@@ -15,7 +15,7 @@ from tffs._base.setup import setup_lock
 from tffs._cache.blocks import BlockCache, CachedFile, Range
 from tffs._cache.invalidation import InvalidationLog, Stamp
 from tffs._cache.readahead import ReadAhead
-from tffs._cache.stat import Entry, Owner, StatCache
+from tffs._cache.stat import Entry, Owner, StatCache, VersionOwner
 from tffs._store.calls import Calls
 from tffs._store.download import Piece
 from tffs._store.source import Segment, Source
@@ -132,6 +132,16 @@ class CachedStore(Store):
     def stat(self, path: str) -> Stat:
         return self._full_entry(path).stat
 
+    def named_version(self, path: str, version: str) -> Stat:
+        stats, owner = self._caches.stats, VersionOwner.of(self._owner, version)
+        if (entry := stats.get(owner, path)) is not None:
+            self.process.counters.add("stat_hits")
+            return entry.stat
+        self.process.counters.add("stat_misses")
+        entry = stats.share(owner, path, "stat", lambda stamp: Entry(self.stat_version(path, version), stamp))
+        stats.put(owner, entry)
+        return entry.stat
+
     def list(self, prefix: str, options: ListOptions = _EVERYTHING) -> Generator[Stat, None, None]:
         return self._remembering(super().list(prefix, options))
 
@@ -169,7 +179,7 @@ class CachedStore(Store):
 
     def read(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
         try:
-            if disk := self._disk():
+            if disk := self._disk_for(stat):
                 return disk.read(stat, start, stop, into)
             return super().read(stat, start, stop, into)
         except (FileChangedError, PluginError):
@@ -235,15 +245,22 @@ class CachedStore(Store):
             self._tier = cache, tier_for(cache, self, self._owner, self._caches, stated, guess)
         return self._tier[1]
 
+    def _owner_of(self, stat: Stat) -> Owner:
+        return self._owner if stat.deleted_ns is None else VersionOwner.of(self._owner, stat.version)
+
+    def _disk_for(self, stat: Stat) -> DiskTier | None:
+        disk = self._disk()
+        return disk if disk is None or stat.deleted_ns is None else disk.of_version(self._owner_of(stat), stat)
+
     def _source(self, entry: Entry, head: Range | None = None) -> Source:
-        if disk := self._disk():
-            direct = head is None and not self._caches.blocks.holds(self._owner, entry.stat.path)
+        if disk := self._disk_for(entry.stat):
+            direct = head is None and not self._caches.blocks.holds(self._owner_of(entry.stat), entry.stat.path)
             return disk.source(entry, partial(self._read_ahead, entry, head), direct, None)
         return self._read_ahead(entry, head)
 
     def _read_ahead(self, entry: Entry, head: Range | None) -> ReadAhead:
-        file = self._caches.blocks.file(self._owner, entry) if head is None else head.file
-        if disk := self._disk():
+        file = self._caches.blocks.file(self._owner_of(entry.stat), entry) if head is None else head.file
+        if disk := self._disk_for(entry.stat):
             disk.note_opened(file)
         return ReadAhead(self, self.full_stat, entry, file, head)
 

@@ -12,6 +12,7 @@ from tffs._files.reader import Reader, gunzip, read_stored
 from tffs._files.restart import restarting
 from tffs._mounts import Location
 from tffs.errors import InvalidArgumentError, UnimplementedError
+from tffs.plugin import Stat
 
 Range = tuple[int | None, int | None]
 
@@ -19,9 +20,10 @@ _RANGES_AHEAD = 64
 _MERGE_GAP = MIB // 2  # fetching this much for nothing takes less time than a request does
 
 
-def read_bytes(at: Location, raw: bool) -> bytes:
-    if (file := at.store.open_native(at.path, "rb")) is None:
-        stored, gzipped = restarting(partial(read_stored, at))
+def read_bytes(at: Location, raw: bool, known: Stat | None = None) -> bytes:
+    """`known` is the version to read; by default, the current one."""
+    if known is not None or (file := at.store.open_native(at.path, "rb")) is None:
+        stored, gzipped = restarting(partial(read_stored, at)) if known is None else read_stored(at, Reader(at, known))
         return gunzip(at, stored) if gzipped and not raw else stored
     try:
         with file:
@@ -31,9 +33,10 @@ def read_bytes(at: Location, raw: bool) -> bytes:
         raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
 
 
-def read_ranges(at: Location, ranges: Iterable[Range], raw: bool) -> list[bytes]:
+def read_ranges(at: Location, ranges: Iterable[Range], raw: bool, known: Stat | None = None) -> list[bytes]:
     slices = [_slice(at, pair) for pair in ranges]
-    return restarting(partial(_read_ranges, at, slices, raw))
+    read = partial(_read_ranges, at, slices, raw, known)
+    return restarting(read) if known is None else read()
 
 
 def _slice(at: Location, pair: Range) -> slice:
@@ -46,11 +49,11 @@ def _slice(at: Location, pair: Range) -> slice:
     return slice(start or 0, stop)
 
 
-def _read_ranges(at: Location, slices: Sequence[slice], raw: bool) -> list[bytes]:
+def _read_ranges(at: Location, slices: Sequence[slice], raw: bool, version: Stat | None) -> list[bytes]:
     # The first request can carry bytes only if their place does not depend on the size.
     known = [(each.start, each.stop) for each in slices if each.start >= 0 and (each.stop or 0) > each.start]
     first = _merged(sorted(known), _MERGE_GAP)[0] if known else (0, 0)
-    reader = Reader(at, None, *first)
+    reader = Reader(at, version, *first)
     try:
         if reader.gzipped and not raw:
             raise UnimplementedError(

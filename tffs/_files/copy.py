@@ -5,12 +5,13 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import IO
 
 from tffs._base.cancellation import check_cancelled
 from tffs._base.settings import MIB
-from tffs._files import attributes, directories, paths, resume
+from tffs._files import attributes, directories, paths, resume, versions
 from tffs._files.reader import Reader
 from tffs._files.restart import restarting
 from tffs._files.streams.reading import decoded, open_reader
@@ -24,6 +25,8 @@ from tffs.plugin import CreateOptions, Stat
 # Told how many bytes have been copied so far, unless the store does the copying. It may raise to abort the copy.
 Advance = Callable[[int], object]
 
+AS_SOURCE = CreateOptions()  # a copy that sets no attribute of its own
+
 _READ_MEMORY = 8 * MIB  # the piece being written and the one being read; read-ahead has the cache's own budget
 _SERVER_SIDE_MEMORY = 2 * MIB
 _CHUNKS_HELD = 3  # one in flight, one filling, and the slack of a growing buffer
@@ -34,16 +37,30 @@ def unwatched(position: int) -> None:
     """The `Advance` of a copy whose progress nobody wants."""
 
 
-def copy(source: Location, target: Location, *, overwrite: bool, advance: Advance = unwatched) -> None:
-    """Copy the current version of a file, and start again if it is replaced meanwhile."""
+def copy(
+    source: Location,
+    target: Location,
+    *,
+    overwrite: bool,
+    advance: Advance = unwatched,
+    options: CreateOptions = AS_SOURCE,
+    version: versions.Version | None = None,
+) -> None:
+    """Copy a version of a file; by default the current one, starting again if that is replaced meanwhile."""
     directories.check_target(target)
+    wanted = replace(options, if_absent=not overwrite)
 
     def attempt() -> None:
-        stat = directories.file_stat(source, fresh=True)
+        stat = versions.named(source, version, fresh=True) or directories.file_stat(source, fresh=True)
         if not overwrite:
             refuse_existing(target)
         if not paths.same_file(source, target):
-            copy_version(source, stat, target, CreateOptions(if_absent=not overwrite), advance)
+            copy_version(source, stat, target, wanted, advance)
+        elif stat.deleted_ns is not None:
+            copy_version(source, stat, target, attributes.in_place(stat, wanted), advance)
+        elif options != AS_SOURCE:
+            guarded = replace(wanted, if_version=stat.version)
+            copy_version(source, stat, target, attributes.in_place(stat, guarded), advance)
 
     restarting(attempt)
 
@@ -169,6 +186,9 @@ def _require_empty(source: Location, stat: Stat) -> None:
 
 
 def _require_unchanged(source: Location, stat: Stat) -> None:
+    if stat.deleted_ns is not None:
+        source.store.stat_version(source.path, str(stat.version))
+        return
     now = source.store.find(source.path)
     if now is None or now.version != stat.version:
         raise FileChangedError("it was replaced or deleted while it was being copied", source.url) from None

@@ -38,6 +38,8 @@ class Reader:
                 directories.require_file_spelling(at)
                 self._source = self._store.open_current(at.path, start, stop)
         except FileChangedError:  # the first reply broke off, and its version has gone since
+            if known is not None:
+                raise
             self._source = restarting(partial(self._store.open_current, at.path, start, stop))
         except NotFoundError as error:
             raise directories.explain_missing_file(at, error) from None

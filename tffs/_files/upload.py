@@ -39,6 +39,7 @@ _PARTS_IN_FLIGHT = 8
 _LARGEST_GROWTH = 4
 _CHUNK_SECONDS = 10
 _APPEND_TRIES = 16
+_PART = ".tffs-part-"
 
 
 def _long_uploads(process: Process) -> weakref.WeakSet[BufferedUpload]:
@@ -164,7 +165,7 @@ class CompositeUpload(BufferedUpload):
         self._parts: dict[str, Stat | None] = {}  # in order; None until it has arrived
 
     def _start(self, data: bytes) -> None:
-        self._add_part(partial(self.store.put, options=CreateOptions(), data=data))
+        self._add_part(partial(self.store.put, options=_for_part(self.options), data=data))
 
     def _next_chunk(self) -> int:
         return self._chunk
@@ -190,7 +191,7 @@ class CompositeUpload(BufferedUpload):
             first = len(self._parts)
             for start in range(0, len(parts), _COMPOSE_LIMIT):
                 group = parts[start : start + _COMPOSE_LIMIT]
-                self._add_part(partial(self.store.compose, group, options=CreateOptions(), crc=None))
+                self._add_part(partial(self.store.compose, group, options=_for_part(self.options), crc=None))
             parts = self._arrived(first)
         stat = self.store.compose(parts, self.path, self.options, crc)
         self._discard()
@@ -216,7 +217,7 @@ class Append:
         self._base = base
         self._seen = seen
         self._pinned = pinned
-        self._part = BufferedUpload(self._store, part_beside(at.path), CreateOptions(like=base))
+        self._part = BufferedUpload(self._store, part_beside(at.path), _for_part(options, base))
         self._uploaded: Stat | None = None
         self._leftover = False
 
@@ -317,6 +318,7 @@ def append_options(store: Store, path: str, options: CreateOptions, base: Stat |
         content_encoding=base.content_encoding,
         metadata={**commit.without_token(base.metadata), **options.metadata},
         like=base,
+        attributes=options.attributes,
     )
     return store.prepare(path, kept)
 
@@ -331,7 +333,17 @@ def require_versions(store: Store, path: str) -> None:
 
 
 def part_beside(path: str) -> str:
-    return f"{path[: path.rfind('/') + 1]}.tffs-part-{os.urandom(12).hex()}"
+    return f"{path[: path.rfind('/') + 1]}{_PART}{os.urandom(12).hex()}"
+
+
+def is_part(path: str) -> bool:
+    return path.rpartition("/")[2].startswith(_PART)
+
+
+def _for_part(options: CreateOptions, like: Stat | None = None) -> CreateOptions:
+    """A part holds the file's bytes, so it gets the file's key. A colder class would only bill it for months."""
+    key = options.attributes.get("kms_key")
+    return CreateOptions(like=like, attributes={} if key is None else {"kms_key": key})
 
 
 def _temporary(make: Callable[[], Stat]) -> Stat:

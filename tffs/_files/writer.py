@@ -7,14 +7,14 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from tffs._base import memory
 from tffs._base.pool import spare
-from tffs._files import directories, upload
+from tffs._files import attributes, directories, upload
 from tffs._mounts import Location
-from tffs._store import commit
 from tffs.errors import (
     AbortedError,
     AlreadyExistsError,
@@ -172,27 +172,16 @@ class Writer:
         return result
 
 
-def create_options(
-    at: Location, mode: str, if_version: str | None, content_type: str | None, metadata: Mapping[str, str] | None
-) -> CreateOptions:
-    """Check a caller's arguments. What a store has no notion of is left out, so that one program runs on any."""
+def create_options(at: Location, mode: str, if_version: str | None, given: Mapping[str, Any]) -> CreateOptions:
+    """Check a caller's arguments. `given` are its attributes."""
     if "x" in mode and if_version is not None:
         raise InvalidArgumentError("mode 'x' needs the file to be missing, and if_version needs it to exist", at.url)
-    if content_type is not None and not (
-        isinstance(content_type, str) and content_type.isascii() and content_type.isprintable()
-    ):
-        raise InvalidArgumentError(f"content_type is {content_type!r}; it must be one line of ASCII", at.url)
-    if metadata is not None and not (
-        isinstance(metadata, Mapping) and all(isinstance(text, str) for pair in metadata.items() for text in pair)
-    ):
-        raise InvalidArgumentError("metadata must map str to str", at.url)
-    kept = at.store.supports_metadata
-    return CreateOptions(
-        if_absent="x" in mode,
-        if_version=None if if_version is None else str(if_version),
-        content_type=content_type if kept else None,
-        metadata=commit.without_token(metadata or {}) if kept else {},
-    )
+    options = attributes.new_file(at, given)
+    if "a" in mode and options.content_encoding is not None:
+        raise InvalidArgumentError("an append cannot set content_encoding; write the whole file", at.url)
+    if "x" not in mode and if_version is None:
+        return options
+    return replace(options, if_absent="x" in mode, if_version=None if if_version is None else str(if_version))
 
 
 def refuse_existing(at: Location) -> None:

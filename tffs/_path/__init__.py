@@ -16,6 +16,7 @@ from tffs._base import uri
 from tffs._base.uri import PathArg
 from tffs._files.streams.reading import BinaryReader, TextReader
 from tffs._files.streams.writing import BinaryWriter, TextWriter
+from tffs._files.versions import Version
 from tffs._path.lexical import Lexical, is_url
 from tffs._trees import globbing, moving
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
@@ -69,8 +70,8 @@ class Path(Lexical):
             _fs.stat(self)
         return type(self)(os.path.realpath(self)) if self._local else self
 
-    def stat(self) -> PathStat:
-        found = _fs.stat(self)
+    def stat(self, *, version: Version | None = None) -> PathStat:
+        found = _fs.stat(self, version=version)
         values = {field.name: getattr(found, field.name) for field in fields(Stat)}
         values["native"] = os.stat(self) if self._local else None
         return PathStat(**values)
@@ -108,11 +109,18 @@ class Path(Lexical):
             return open(self, mode, buffering, encoding if "b" in mode else encoding or "utf-8", errors, newline)
         return _fs.open(self, mode, encoding=encoding, errors=errors, newline=newline, **options)
 
-    def read_bytes(self, *, raw: bool = False) -> bytes:
-        return _fs.read_bytes(self, raw=raw)
+    def read_bytes(self, *, raw: bool = False, version: Version | None = None) -> bytes:
+        return _fs.read_bytes(self, raw=raw, version=version)
 
-    def read_text(self, encoding: str | None = None, errors: str | None = None, newline: str | None = None) -> str:
-        return _fs.read_text(self, encoding, errors, newline)
+    def read_text(
+        self,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+        *,
+        version: Version | None = None,
+    ) -> str:
+        return _fs.read_text(self, encoding, errors, newline, version=version)
 
     def write_bytes(self, data: bytes | bytearray | memoryview, **options: Any) -> int:
         return _fs.write_bytes(self, data, **options)
@@ -132,6 +140,15 @@ class Path(Lexical):
 
     def staged(self) -> AbstractContextManager[pathlib.Path]:
         return _fs.staged(self)
+
+    def set_attributes(self, **changes: Any) -> Stat:
+        return _fs.set_attributes(self, **changes)
+
+    def versions(self, *, soft_deleted: bool = False) -> list[Stat]:
+        return _fs.versions(self, soft_deleted=soft_deleted)
+
+    def restore(self, **options: Any) -> list[Stat]:
+        return _fs.restore(self, **options)
 
     def touch(self, mode: int = 0o666, exist_ok: bool = True) -> None:
         """Make an empty file. One that exists keeps its content and, unless it is local, its time."""
@@ -190,9 +207,9 @@ class Path(Lexical):
     def rmdir(self) -> None:
         _fs.rmdir(self)
 
-    def unlink(self, missing_ok: bool = False) -> None:
+    def unlink(self, missing_ok: bool = False, *, version: Version | None = None) -> None:
         try:
-            _fs.remove(self)
+            _fs.remove(self, version=version)
         except NotFoundError:
             if not missing_ok:
                 raise

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import TypeVar
 
 from tffs._store.calls import Calls
@@ -50,11 +51,24 @@ def has_content(stat: Stat, size: int, crc: int | None) -> bool:
     return crc is not None and (stat.size, stat.crc32c) == (size, crc)
 
 
+def has_attributes(stat: Stat, wanted: Mapping[str, str | None]) -> bool:
+    """A stat does not show the ACL, and a store may spell a time or a class in its own way."""
+    found = {**stat.attributes, "content_type": stat.content_type, "content_encoding": stat.content_encoding}
+
+    def plain(name: str, text: str | None) -> object:
+        if text and name == "custom_time":
+            return datetime.fromisoformat(text)
+        return text.upper() if text and name == "storage_class" else text
+
+    return all(name == "acl" or plain(name, found.get(name)) == plain(name, text) for name, text in wanted.items())
+
+
 def is_result(stat: Stat, options: CreateOptions, size: int, crc: int | None) -> bool:
     """Whether a file is what a write made it: by its token, or else by its content and attributes."""
     if TOKEN in options.metadata:
         return has_token(stat, options)
     same = has_content(stat, size, crc) and without_token(stat.metadata) == options.metadata
+    same = same and has_attributes(stat, options.attributes)
     return same and options.content_type in (None, stat.content_type) and not is_conditional(options)
 
 

@@ -18,6 +18,7 @@ from tffs._store import commit, listing
 from tffs._store.calls import Calls
 from tffs._store.download import Downloader, Head, Piece
 from tffs._store.source import Source
+from tffs._store.versions import VersionCalls
 from tffs.errors import DataLossError, NotFoundError, OpError, PermissionDeniedError, UnimplementedError
 from tffs.plugin import (
     BucketOptions,
@@ -39,7 +40,7 @@ DELETE_BATCH = 100  # the most files that one `delete_many` gets
 
 _OPTIONAL = (
     *("create", "open", "mmap", "lstat", "list_tree", "list_range", "list_siblings"),
-    *("delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket", "check_removed"),
+    *("delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket", "check_removed", "update_attributes"),
 )
 _EVERYTHING = ListOptions()
 
@@ -59,7 +60,7 @@ class OpenUpload:
             return call(*args)
 
 
-class Store:
+class Store(VersionCalls):
     """One driver in one process.
 
     Attributes:
@@ -81,6 +82,7 @@ class Store:
         self.decodes_gzip = driver.decodes_gzip
         self.keeps_gzip = driver.supports_metadata and driver.decodes_gzip  # or a copy to here has to be decoded
         self.persistent = driver.persistent
+        self.supports_versions, self.supported_attributes = driver.supports_versions, driver.supported_attributes
         self.capabilities = frozenset(name for name in _OPTIONAL if implements(type(driver), name))
         if not listing.has_ranges(driver):
             self.capabilities -= {"list_range"}

@@ -26,13 +26,16 @@ __all__ = [
     "read_text",
     "remove",
     "rename",
+    "restore",
     "rmdir",
     "rmtree",
     "scandir",
+    "set_attributes",
     "signed_url",
     "staged",
     "stat",
     "sync",
+    "versions",
     "walk",
     "write_bytes",
     "write_text",
@@ -68,3 +71,6 @@ sync = _default.sync
 local_path = _default.local_path
 staged = _default.staged
 signed_url = _default.signed_url
+set_attributes = _default.set_attributes
+versions = _default.versions
+restore = _default.restore

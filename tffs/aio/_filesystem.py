@@ -133,6 +133,9 @@ class FileSystem:
     copytree = _coroutine(Blocking.copytree, finishes=True)
     sync = _coroutine(Blocking.sync, finishes=True)
     signed_url = _coroutine(Blocking.signed_url)
+    versions = _coroutine(Blocking.versions)
+    restore = _coroutine(Blocking.restore, finishes=True)
+    set_attributes = _coroutine(Blocking.set_attributes, finishes=True)
 
 
 async def filesystem(scheme: str, **settings: Any) -> FileSystem:

@@ -17,6 +17,7 @@ _XML = re.compile(r"/([a-z0-9][^/]*)/(.+)")
 _COPY = re.compile(r"/o/([^/]+)/(rewriteTo|copyTo)/b/([^/]+)/o/([^/]+)")
 _MOVE = re.compile(r"/o/([^/]+)/moveTo/o/([^/]+)")
 _COMPOSE = re.compile(r"/o/([^/]+)/compose")
+_RESTORE = re.compile(r"/o/([^/]+)/restore")
 _OBJECT = re.compile(r"/o/([^/]+)")
 _FOLDER = re.compile(r"/folders(?:/([^/]*)(?:/renameTo/folders/([^/]+))?)?")
 _OBJECT_KINDS = {"GET": "metadata", "HEAD": "metadata", "DELETE": "delete", "PATCH": "patch"}
@@ -111,6 +112,8 @@ def _route_resource(call: Call, rest: str) -> None:
         call.kind, call.name = "download" if media else _OBJECT_KINDS[method], _decode(found[1])
     elif method == "POST" and (found := _COMPOSE.fullmatch(rest)):
         call.kind, call.name = "compose", _decode(found[1])
+    elif method == "POST" and (found := _RESTORE.fullmatch(rest)):
+        call.kind, call.name = "restore", _decode(found[1])
     elif method == "POST" and (found := _COPY.fullmatch(rest)):
         call.kind = "rewrite"
         call.name, call.verb, call.destination_bucket, call.destination = map(_decode, found.groups())

@@ -19,8 +19,10 @@ _PERMISSIONS = {
     "start": ["objects.create"],
     "compose": ["objects.get", "objects.create"],
     "rewrite": ["objects.get", "objects.create"],
+    "restore": ["objects.restore", "objects.create"],
     "move": ["objects.get", "objects.delete", "objects.create"],
 }
+_ACLS = ("private", "projectPrivate", "publicRead", "authenticatedRead", "bucketOwnerRead", "bucketOwnerFullControl")
 _BUCKET_VERBS = {"GET": "get", "POST": "create", "DELETE": "delete"}
 
 
@@ -78,14 +80,29 @@ class Checks:
         if self._rules.zonal and call.kind in ("compose", "rewrite"):
             raise Refusal(400, f"Rapid storage class objects do not support {call.kind}.")
 
+    def acl_field(self, call: Call) -> dict:
+        """Give a predefined ACL as the field `acl`, which on real GCS is a list that only a full projection shows."""
+        acl = call.query.get("destinationPredefinedAcl" if call.kind in ("compose", "rewrite") else "predefinedAcl")
+        if acl is not None:
+            if acl not in _ACLS:
+                raise Refusal(400, f"Invalid value for predefinedAcl: {acl!r}")
+            if self._rules.uniform_access:
+                raise Refusal(
+                    400, "Cannot insert legacy ACL for an object when uniform bucket-level access is enabled."
+                )
+            self.require("objects.setIamPolicy")
+        return {"acl": acl}
+
     def require(self, permission: str) -> None:
         if self._denied(permission):
             raise forbidden(permission)
 
     def existing(self, bucket: Bucket, name: str, generation: str | None = None) -> Object:
-        """Find the live object, which must be at `generation` if that is given."""
+        """Find the live object or, if `generation` is given, that one, which may be noncurrent."""
         found = bucket.find(check_name(name))
-        if found is None or (generation is not None and integer(generation, "generation") != found.generation):
+        if generation is not None and integer(generation, "generation") != (found and found.generation):
+            found = bucket.find_old(name, int(generation))
+        if found is None:
             if self._rules.hide_missing and self._denied("objects.list"):
                 raise forbidden("objects.get")
             raise no_such_object(bucket.name, name)

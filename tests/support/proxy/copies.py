@@ -5,7 +5,7 @@ import secrets
 from tests.support.proxy.calls import Call
 from tests.support.proxy.checks import Checks, check_preconditions, forbidden
 from tests.support.proxy.errors import Refusal
-from tests.support.proxy.keys import kms_field
+from tests.support.proxy.keys import check_key, key_fields, supplied_key
 from tests.support.proxy.store import WRITABLE_FIELDS, Bucket, Object, Store
 from tests.support.rules import Rules
 
@@ -25,6 +25,7 @@ class Copies:
             for source in wanted:
                 sources.append(self._checks.existing(bucket, source.get("name"), source.get("generation")))
                 check_preconditions(source.get("objectPreconditions") or {}, sources[-1])
+                check_key(supplied_key(call), sources[-1])
             if len({source.resource["storageClass"] for source in sources}) > 1:
                 raise Refusal(400, "All source components must have the same storage class.")
             spent = {source.name for source in sources} - {call.name} if call.json.get("deleteSourceObjects") else ()
@@ -34,7 +35,7 @@ class Copies:
             composite = bucket.write(
                 call.name,
                 [bucket.read(source) for source in sources],
-                (call.json.get("destination") or {}) | kms_field(call, self._rules),
+                (call.json.get("destination") or {}) | key_fields(call, self._rules) | self._checks.acl_field(call),
                 components=sum(source.resource.get("componentCount", 1) for source in sources),
             )
             for name in spent:
@@ -55,6 +56,7 @@ class Copies:
         with first.lock, second.lock:
             source = self._checks.existing(bucket, call.name, generation)
             check_preconditions(call.query, source, side="Source")
+            check_key(supplied_key(call, "x-goog-copy-source-encryption"), source)
             progress = {"kind": "storage#rewriteResponse", "objectSize": str(source.size)}
             if call.verb == "rewriteTo" and calls < self._rules.rewrite_tokens:
                 check_preconditions(call.query, target.find(call.destination))
@@ -65,7 +67,9 @@ class Copies:
             self._checks.writable(target, call.destination, call.query)
             # Fields in the body replace all of the source's; they are not merged with them.
             fields = call.json if any(key in call.json for key in WRITABLE_FIELDS) else source.resource
-            copy = target.copy(bucket, source, call.destination, fields | kms_field(call, self._rules))
+            copy = target.copy(
+                bucket, source, call.destination, fields | key_fields(call, self._rules) | self._checks.acl_field(call)
+            )
         if call.verb == "copyTo":
             return copy
         return progress | {"totalBytesRewritten": str(source.size), "done": True, "resource": copy.resource}

@@ -1,8 +1,9 @@
 """Answers each call as real GCS would."""
 
+from datetime import datetime
 from urllib.parse import quote
 
-from tests.support.proxy import batch, fields, listing, media
+from tests.support.proxy import batch, fields, keys, listing, media, versions
 from tests.support.proxy.calls import Call
 from tests.support.proxy.checks import Checks, check_preconditions
 from tests.support.proxy.copies import Copies
@@ -20,17 +21,19 @@ class Keeper:
     def __init__(self, store: Store):
         self.store = store
         self.rules = Rules()
+        store.follow(self.rules)
         self._checks = Checks(self.rules)
         self.uploads = Uploads(self.rules, self._checks)
         copies = Copies(self.rules, self._checks, store)
         folders = Folders(self.rules)
         self._first_replies: dict[str, Reply] = {}
         self._handlers = {
-            "metadata": self._current,
+            "metadata": lambda call, bucket: keys.described(call, self._current(call, bucket)),
+            "restore": lambda call, bucket: versions.restore(call, bucket, self._checks),
             "patch": self._patch,
             "delete": self._delete,
             "download": self._download,
-            "list": lambda call, bucket: listing.page(call, bucket, self.rules),
+            "list": self._list,
             "upload": self.uploads.whole,
             "start": self.uploads.start,
             "chunk": self.uploads.resume,
@@ -80,7 +83,13 @@ class Keeper:
     def _current(self, call: Call, bucket: Bucket) -> Object:
         found = self._checks.existing(bucket, call.name, call.query.get("generation"))
         check_preconditions(call.query, found)
+        if call.kind == "download":
+            keys.check_key(keys.supplied_key(call), found)
         return found
+
+    def _list(self, call: Call, bucket: Bucket) -> dict:
+        lists_old = call.flag("versions") or call.flag("softDeleted")
+        return (versions if lists_old else listing).page(call, bucket, self.rules)
 
     def _download(self, call: Call, bucket: Bucket) -> Reply:
         # Downloads run outside the lock. One that loses its version to a writer is judged again, inside it.
@@ -96,17 +105,23 @@ class Keeper:
         with bucket.lock:
             found = self._current(call, bucket)
             old = found.resource
-            new = old | {key: call.json[key] for key in WRITABLE_FIELDS if key in call.json}
+            new = old | {key: call.json[key] for key in WRITABLE_FIELDS if key in call.json and key != "storageClass"}
+            new |= _without_nulls(self._checks.acl_field(call))
+            if "customTime" in old and (not new["customTime"] or _time(new) < _time(old)):
+                raise Refusal(400, "Custom time cannot be removed or decreased.")
             if call.json.get("metadata"):
                 new["metadata"] = _without_nulls(old.get("metadata", {}) | call.json["metadata"])
             new |= {"metageneration": str(int(old["metageneration"]) + 1), "updated": timestamp()}
-            return bucket.index(Object(_without_nulls(new), found.held))
+            return keys.described(call, bucket.index(Object(_without_nulls(new), found.held)))
 
     def _delete(self, call: Call, bucket: Bucket) -> Reply:
         with bucket.lock:
-            self._current(call, bucket)
+            found = self._current(call, bucket)
             self._checks.pace(bucket, call.name)
-            bucket.remove(call.name)
+            if "timeDeleted" in found.resource:
+                bucket.remove_old(found)
+            else:
+                bucket.remove(call.name, versioned="generation" not in call.query)
         return Reply(204)
 
     def _bucket(self, call: Call) -> Reply | dict:
@@ -133,6 +148,10 @@ def _linked(resource: dict, origin: str) -> dict:
     path = f"/storage/v1/b/{resource['bucket']}/o/{quote(resource['name'], safe='')}"
     media_link = f"{origin}/download{path}?generation={resource['generation']}&alt=media"
     return resource | {"selfLink": origin + path, "mediaLink": media_link}
+
+
+def _time(resource: dict) -> datetime:
+    return datetime.fromisoformat(resource["customTime"])
 
 
 def _without_nulls(mapping: dict) -> dict:

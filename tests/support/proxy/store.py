@@ -18,6 +18,7 @@ from urllib.parse import quote
 import google_crc32c
 
 from tests.support.proxy.errors import Refusal
+from tests.support.rules import Rules
 from tests.support.wire import Client, Reply
 
 WRITABLE_FIELDS = (
@@ -94,13 +95,23 @@ class Bucket:
     A `shared` bucket is also changed directly in the emulator, which is therefore asked on every look-up.
     """
 
-    def __init__(self, name: str, upstream: Client, *, shared: bool = False, hold_from: int | None = None):
+    def __init__(
+        self,
+        name: str,
+        upstream: Client,
+        *,
+        shared: bool = False,
+        hold_from: int | None = None,
+        rules: Rules | None = None,
+    ):
         self.name = name
         self.lock = threading.RLock()
         self.names: list[str] = []
         self.objects: dict[str, Object] = {}
         self.folders: list[str] = []
         self.managed_folders: list[str] = []
+        self.old: dict[str, list[Object]] = {}  # noncurrent and soft-deleted generations
+        self.rules = rules or Rules()
         self._upstream, self._shared, self._hold_from = upstream, shared, hold_from
         self._url = f"/storage/v1/b/{quote(name, safe='')}/o"
         self._generation = 0
@@ -141,12 +152,15 @@ class Bucket:
         self, name: str, pieces: Sequence[bytes], fields: dict, *, components: int | None = None, hold: bool = False
     ) -> Object:
         """Store a new generation. A composite has `components`, and no MD5."""
-        kept = {key: fields[key] for key in ("kmsKeyName", "timeFinalized") if fields.get(key)}
+        kept = {
+            key: fields[key] for key in ("acl", "customerEncryption", "kmsKeyName", "timeFinalized") if fields.get(key)
+        }
         fields = {key: fields[key] for key in WRITABLE_FIELDS if fields.get(key)}
         fields.setdefault("contentType", "application/octet-stream")
         size = sum(map(len, pieces))
         crowded = not self._shared and len(self.names) >= _EMULATOR_OBJECTS
         with self.lock:
+            self._retire(name, noncurrent=self.rules.versioning)
             if hold or crowded or (self._hold_from is not None and size >= self._hold_from):
                 self._remove_upstream(name)
                 held = tuple(pieces)
@@ -189,10 +203,29 @@ class Bucket:
             resource = {key: value for key, value in found.resource.items() if key != "md5Hash"}
             return self.index(Object(resource | final if finalize else resource, held))
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: str, *, versioned: bool = True) -> None:
         with self.lock:
+            self._retire(name, noncurrent=versioned and self.rules.versioning)
             self._remove_upstream(name)
             self._forget(name)
+
+    def find_old(self, name: str, generation: int, *, soft_deleted: bool = False) -> Object | None:
+        kept = (each for each in self.old.get(name, ()) if ("softDeleteTime" in each.resource) == soft_deleted)
+        return next((each for each in kept if each.generation == generation), None)
+
+    def remove_old(self, found: Object) -> None:
+        self.old[found.name].remove(found)
+        if self.rules.soft_delete:
+            self._keep(found, "softDeleteTime")
+
+    def _retire(self, name: str, *, noncurrent: bool) -> None:
+        if (noncurrent or self.rules.soft_delete) and (found := self.find(name)) is not None:
+            self._keep(found, "timeDeleted" if noncurrent else "softDeleteTime")
+
+    def _keep(self, found: Object, field: str) -> None:
+        token = {"restoreToken": secrets.token_hex(8)} if self.rules.has_folders else {}
+        kept = Object(found.resource | token | {field: timestamp()}, [self.read(found)])
+        bisect.insort(self.old.setdefault(found.name, []), kept, key=lambda each: each.generation)
 
     def index(self, entry: Object) -> Object:
         if entry.name not in self.objects:
@@ -257,13 +290,19 @@ class Store:
         self.upstream = upstream
         self._options = {"shared": shared, "hold_from": hold_from}
         self._buckets: dict[str, Bucket] = {}
+        self._rules: Rules | None = None
+
+    def follow(self, rules: Rules) -> None:
+        self._rules = rules
+        for bucket in self._buckets.values():
+            bucket.rules = rules
 
     def bucket(self, name: str | None) -> Bucket:
         if (known := self._buckets.get(name)) is not None:
             return known
         if not name or self.upstream.send("GET", f"/storage/v1/b/{quote(name, safe='')}").status != 200:
             raise Refusal(404, "The specified bucket does not exist.")
-        return self._buckets.setdefault(name, Bucket(name, self.upstream, **self._options))
+        return self._buckets.setdefault(name, Bucket(name, self.upstream, rules=self._rules, **self._options))
 
     def create(self, name: str) -> None:
         reply = self.upstream.send("POST", "/storage/v1/b?project=tffs", _JSON, json.dumps({"name": name}).encode())

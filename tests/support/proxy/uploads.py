@@ -12,7 +12,7 @@ from tests.support.proxy.calls import Call
 from tests.support.proxy.checks import Checks, check_name
 from tests.support.proxy.errors import Refusal
 from tests.support.proxy.fields import select
-from tests.support.proxy.keys import kms_field
+from tests.support.proxy.keys import check_same_key, key_fields, supplied_key
 from tests.support.proxy.store import Bucket, Object, crc32c, encode_crc32c, md5
 from tests.support.rules import Rules
 from tests.support.wire import Headers, Reply
@@ -69,6 +69,8 @@ class Uploads:
         session = self.sessions.get(call.query["upload_id"])
         if session is None:
             raise Refusal(404, "No such upload.")
+        if call.kind == "chunk":
+            check_same_key(supplied_key(call), supplied_key(session.start))
         with session.lock:
             if call.kind == "cancel":
                 session.end(Refusal(499, "The upload was cancelled."))
@@ -135,7 +137,9 @@ class Uploads:
         with bucket.lock:
             self._checks.writable(bucket, call.name, call.query)
             given = {k: v for k, v in call.json.items() if v is not None}
-            return bucket.write(call.name, pieces, implied | given | kms_field(call, self._rules))
+            return bucket.write(
+                call.name, pieces, implied | given | key_fields(call, self._rules) | self._checks.acl_field(call)
+            )
 
 
 def _position(header: str | None, length: int) -> tuple[int, int | None]:

@@ -36,6 +36,11 @@ class DiskFiles:
         self._counters = store.process.counters
         self._readable: set[str] = set()  # the buckets in which this login has got an object
 
+    def of_version(self, version: str) -> DiskFiles:
+        files = DiskFiles(self.cache, self._store, self._identity.of_version(version))
+        files._readable = self._readable
+        return files
+
     # Stats, for files that never change
 
     def first_chunk(self, path: str, stop: int) -> Content | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 from collections.abc import Mapping
@@ -40,6 +41,11 @@ class Identity:
     def __init__(self, scheme: str, text: str, *, guessed: bool) -> None:
         self.key = layout.store_key(f"{scheme}\n{'guessed' if guessed else 'stated'}\n{text}")
         self._token = os.urandom(8).hex() if guessed else None
+
+    def of_version(self, version: str) -> Identity:
+        other = copy.copy(self)
+        other.key = layout.store_key(f"{self.key.hex()}\nversion\n{version}")
+        return other
 
     def describe(self, stat: Stat, partial: bool) -> Description:
         unique = stat.crc32c is not None or stat.mtime_ns or len(str(stat.version)) >= _SHORTEST_UNIQUE_VERSION

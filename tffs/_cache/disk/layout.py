@@ -83,6 +83,8 @@ def header(key: bytes, description: Description, data: Piece) -> bytes:
         fields |= {"content_type": stat.content_type, "metadata": dict(without_token(stat.metadata))}
     known = {name: value for name, value in fields.items() if value is not None}
     text = json.dumps([known, partial, private_to], separators=(",", ":"), default=str).encode()
+    if stat.attributes and not partial:  # a second value, which a release that has no attributes does not read
+        text += json.dumps(dict(stat.attributes), separators=(",", ":"), default=str).encode()
     # Each sum runs from the start of the data, so any run of blocks is checked with one call.
     view, sums = memoryview(data), [0]
     for offset in range(0, len(view), BLOCK):
@@ -130,5 +132,7 @@ def read(file: int, key: bytes, path: str, start: int, stop: int, into: memoryvi
 
 @lru_cache(maxsize=64)  # the chunks of a file all have the same
 def _described(path: str, text: bytes) -> Description:
-    fields, partial, private_to = _decode(text.decode())[0]
+    (fields, partial, private_to), end = _decode(text.decode())
+    if rest := text[end:].strip():
+        fields["attributes"] = json.loads(rest)
     return Description(Stat(path=path, **fields), partial, private_to)

@@ -69,6 +69,10 @@ class DiskTier:
         self.files = files
         self._store, self._owner, self._memory = store, owner, memory
 
+    def of_version(self, owner: Owner, stat: Stat) -> DiskTier:
+        """For an old version, whose entries neither stand for the file nor take the place of the live one's."""
+        return DiskTier(self.files.of_version(str(stat.version)), self._store, owner, self._memory)
+
     def open(self, path: str, start: int, stop: int | None) -> tuple[Entry, Segment | None] | None:
         """An immutable file's stat from the disk alone, with its first bytes if those are wanted."""
         if not self._is_trusted(path):

@@ -17,6 +17,7 @@ from tffs._files.streams.base import Raw
 from tffs._files.streams.sharing import SharedReader
 from tffs._mounts import Location
 from tffs.errors import AbortedError, FailedPreconditionError, FileChangedError, InvalidArgumentError, OpError
+from tffs.plugin import Stat
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -24,14 +25,15 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-def open_reader(at: Location, if_version: str | None, raw: bool) -> BinaryReader:
-    reader = Reader(at)
+def open_reader(at: Location, if_version: str | None, raw: bool, known: Stat | None = None) -> BinaryReader:
+    """`known` is the version to read; by default, the current one."""
+    reader = Reader(at, known)
     if if_version is not None and reader.stat.version != str(if_version):
         at.store.invalidate(at.path)  # the cached stat may be the older one
         reader = Reader(at)
         if reader.stat.version != str(if_version):
             raise FileChangedError(f"it is no longer at version {if_version}", at.url)
-    stored = _RawReader(reader, settled=if_version is not None)
+    stored = _RawReader(reader, settled=if_version is not None or known is not None)
     return BinaryReader(_Gunzip(stored) if reader.gzipped and not raw else stored, BUFFER)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tffs._files.copy import AS_SOURCE
 from tffs._mounts import Location
 from tffs._trees import removal, scheduler
 from tffs._trees.failures import Failures
@@ -15,6 +16,7 @@ from tffs._trees.sync.copier import Copier
 from tffs._trees.sync.exclusion import Exclusion
 from tffs._trees.sync.plan import Plan
 from tffs._trees.tally import Progress, SyncProgress, Tally
+from tffs.plugin import CreateOptions
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -44,13 +46,22 @@ class SyncResult:
         )
 
 
-def copy_many(files: Sequence[Job], url: str, progress: Progress | None = None) -> None:
+def copy_many(
+    files: Sequence[Job], url: str, progress: Progress | None = None, options: CreateOptions = AS_SOURCE
+) -> None:
     """Copy files in parallel. An error for several of them bears `url`."""
-    scheduler.run_named(files, Copier(), "copied", url, progress=progress)
+    scheduler.run_named(files, Copier(options=options), "copied", url, progress=progress)
 
 
-def copytree(source: Location, target: Location, *, overwrite: bool, progress: Progress | None = None) -> None:
-    failures, copier = Failures(), Copier(overwrite=overwrite)
+def copytree(
+    source: Location,
+    target: Location,
+    *,
+    overwrite: bool,
+    progress: Progress | None = None,
+    options: CreateOptions = AS_SOURCE,
+) -> None:
+    failures, copier = Failures(), Copier(overwrite=overwrite, options=options)
     plan = Plan(source, target, Exclusion(()), failures, compare=False, delete=False, dry_run=False)
     scheduler.run(plan.jobs, copier, Tally(plan.jobs, failures, progress))
     failures.check("copied", source.url)
@@ -65,8 +76,9 @@ def sync(
     exclude: Iterable[str],
     executor: Executor | None,
     progress: Progress | None,
+    options: CreateOptions = AS_SOURCE,
 ) -> SyncResult:
-    failures, copier = Failures(), Copier(dry_run=dry_run)
+    failures, copier = Failures(), Copier(dry_run=dry_run, options=options)
     plan = Plan(source, target, Exclusion(exclude), failures, compare=True, delete=delete, dry_run=dry_run)
     tally = Tally(plan.jobs, failures, progress)
     if executor is None:

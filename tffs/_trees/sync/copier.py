@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tffs._base.settings import MIB
 from tffs._files import directories, paths
-from tffs._files.copy import Advance, copy_version
+from tffs._files.copy import AS_SOURCE, Advance, copy_version
 from tffs._files.restart import restarting
 from tffs._files.writer import refuse_existing
 from tffs._trees.job import Job
@@ -19,6 +19,7 @@ from tffs.plugin import CreateOptions
 class Copier:
     overwrite: bool = True
     dry_run: bool = False
+    options: CreateOptions = AS_SOURCE
 
     def __call__(self, job: Job, advance: Advance) -> bool:
         """Copy the file unless the target is the same, and say whether it was copied."""
@@ -44,5 +45,7 @@ class Copier:
         if not self.overwrite and stat.size > MIB:  # for a smaller file, asking costs as much as the upload
             refuse_existing(target)
         if not self.dry_run:
-            copy_version(source, stat, target, CreateOptions(if_absent=not self.overwrite, durable=False), advance)
+            copy_version(
+                source, stat, target, replace(self.options, if_absent=not self.overwrite, durable=False), advance
+            )
         return True

@@ -332,7 +332,7 @@ class Context(Protocol):
     def upload_limit(self) -> int | None:
         """The most bytes that one request should carry, if the link has been cutting longer ones.
 
-        A driver that states `least_chunk_size` reads it before each try at a chunk, and sends the chunk in parts.
+        A driver that states `least_chunk_size` may read it before each try at a chunk, and send the chunk in parts.
         """
 
     def retry(self, call: Callable[[], _T]) -> _T:
@@ -381,8 +381,8 @@ class Driver:
         counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
         interruptible: the driver waits for the network only inside `Context.watch`. The core can then drop a request
             at once, and tell a slow body from a late reply. Otherwise it lets a dropped call end in the background.
-        least_chunk_size: the smallest chunk that an upload takes before its last. If it is stated, the core makes
-            chunks smaller than the `chunk_size` setting on a link that is slow or cuts long requests.
+        least_chunk_size: the smallest chunk that an upload takes before its last. No chunk is then smaller, whatever
+            the `chunk_size` setting, and the core may vary their size to suit the link. Otherwise each has that size.
         aliases: schemes that are spellings of one store, the usual one first.
     """
 

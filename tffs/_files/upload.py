@@ -48,7 +48,10 @@ def _long_uploads(process: Process) -> weakref.WeakSet[BufferedUpload]:
 
 
 class BufferedUpload:
-    """One upload. A remote store gets whole chunks, one in flight while the next fills; any other gets each write."""
+    """One upload, in whole chunks: one is in flight while the next fills.
+
+    A store that is not remote gets each write as it comes, unless its driver states a least chunk size.
+    """
 
     _seconds_to_finish = 0.0  # for the requests in flight, when the upload is aborted
 
@@ -64,12 +67,13 @@ class BufferedUpload:
         self._buffer = io.BytesIO()
         self._upload: OpenUpload | None = None
         self._in_flight: deque[Task[None]] = deque()
-        if not store.remote:
+        self._chunked = store.remote or store.link.upload_limit.least is not None
+        if not self._chunked:
             self._send(b"")
 
     def write(self, data: memoryview) -> None:
         self.size += len(data)
-        if not self.store.remote:
+        if not self._chunked:
             self._send(memory.as_bytes(data))
             return
         while data:
@@ -116,8 +120,8 @@ class BufferedUpload:
     def _fitted(self, chunk: int) -> int:
         """A chunk that breaks off is sent again, so it should be one that the link carries, and carries soon."""
         link = self.store.link
-        if link.upload_limit.least is None:
-            return chunk
+        if link.upload_limit.least is None:  # such a driver may need its chunks to be of one size
+            return self.store.settings.chunk_size
         if self.sent and link.up.total:
             chunk = min(chunk, max(link.upload_limit.least, int(link.up.total * _CHUNK_SECONDS)))
         return min(chunk, link.upload_limit.size or chunk) // CHUNK_STEP * CHUNK_STEP

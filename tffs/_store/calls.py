@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any, TypeVar
@@ -42,7 +43,8 @@ class Calls:
         self.remote = self.errors.remote = self.policy.enabled = driver.remote
         self.interruptible = driver.interruptible
         if driver.least_chunk_size is not None:
-            self.link.upload_limit.least = max(1, -(-driver.least_chunk_size // CHUNK_STEP)) * CHUNK_STEP
+            least = self.link.upload_limit.least = max(1, -(-driver.least_chunk_size // CHUNK_STEP)) * CHUNK_STEP
+            self.settings = replace(self.settings, chunk_size=max(least, self.settings.chunk_size))
         self._counts_requests = not driver.counts_requests
         self._hedger = Hedger(
             self.link, self.process.counters, enabled=self.settings.hedging, follows_bodies=driver.interruptible

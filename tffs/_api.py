@@ -94,12 +94,16 @@ def flush_caches(path: PathArg | None = None) -> None:
         at.store.invalidate_tree(at.prefix)
 
 
-def stats() -> dict[str, int]:
-    """This process's counts for remote stores.
+def stats() -> dict[str, float]:
+    """This process's figures for remote stores, as a flat dict of numbers.
 
-    The keys are `requests`, `retries`, `hedges`, `hedges_won`, `bytes_read`, `bytes_written`, `hits` and `misses`
-    (of the block cache), `stat_hits`, `stat_misses`, `cached_bytes`, and the disk cache's `disk_hits`, `disk_misses`
-    and `disk_bytes_read`.
+    Requests: `requests`, of which `requests_read`, `_stat`, `_list`, `_write`, `_copy`, `_move`, `_compose`, `_delete`
+    and `_other`; `retries`, `hedges` and `hedges_won`.
+    Time: `latency_p50_ms`, `latency_p90_ms` and `latency_p99_ms` of the last 10,000 requests, and `wait_seconds`, for
+    which the program's own threads were blocked.
+    Bytes: `bytes_read`, `bytes_written`, and `bytes_unread`, which were fetched and have not been read.
+    Caches: `hits` and `misses` (of the block cache), `stat_hits`, `stat_misses`, `cached_bytes`, and the disk cache's
+    `disk_hits`, `disk_misses` and `disk_bytes_read`.
     """
     shared = process.current()
     return {**shared.counters.snapshot(), "cached_bytes": CachedStore.cached_bytes(shared)}

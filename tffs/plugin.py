@@ -354,6 +354,29 @@ class Context(Protocol):
     def count_request(self) -> None:
         """Add one request to `tffs.stats()`; see `Driver.counts_requests`."""
 
+    @property
+    def logs_requests(self) -> bool:
+        """Whether the request log is on, and `log_request` worth calling."""
+
+    def log_request(
+        self,
+        status: int | str,
+        *,
+        seconds: float,
+        size: int = 0,
+        span: tuple[int, int] | None = None,
+        step: str | None = None,
+    ) -> None:
+        """Describe a request that has ended. The core adds the operation and the path, and marks retries and hedges.
+
+        For a call that describes none, the core writes one line. Pass nothing secret.
+
+        Args:
+            size: the bytes of the body that was sent, or else of the one received.
+            span: the bytes [start, stop) of the file that it asked for or carried.
+            step: a word or two that tell it from the call's other requests.
+        """
+
 
 class Driver:
     """One store's protocol. `stat`, `read` and `list` make a filesystem; `create` and `delete` make it writable.

@@ -16,6 +16,7 @@ from tffs import errors
 from tffs.errors import InvalidArgumentError, OpError, UnavailableError
 from tffs.plugin import Context, CreateOptions
 from tffs_gcs import _mtls, _redirects
+from tffs_gcs._logged import LoggedResponse
 from tffs_gcs._objects import escape
 from tffs_gcs._transport import Body, Response, Route, Window, choose
 
@@ -84,7 +85,11 @@ class Client:
             if self.identity is not None:
                 self.identity.apply(sent)
             timeout = 4 * self.context.timeout if slow else None
-            response = self.origin.request(method, target, sent, body, timeout, window)
+            response: Response
+            if self.context.logs_requests:
+                response = LoggedResponse(self.context, self.origin, method, target, sent, body, timeout, window)
+            else:
+                response = self.origin.request(method, target, sent, body, timeout, window)
             if response.status < 300:
                 return response
             if method == "GET":

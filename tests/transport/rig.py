@@ -17,6 +17,7 @@ class Context:
     """Stands in for the core. `transfers` are all that were watched, and `open` those that are now."""
 
     scheme = "gs"
+    logs_requests = False
 
     def __init__(self, timeout):
         self.timeout, self.requests, self.transfers, self.open = timeout, 0, [], set()

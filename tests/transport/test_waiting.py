@@ -206,7 +206,7 @@ BUSY_AT_EXIT = """
 import contextlib, sys, threading, types
 from tffs_gcs import GcsDriver
 
-context = types.SimpleNamespace(timeout=20, count_request=int, watch=contextlib.nullcontext)
+context = types.SimpleNamespace(timeout=20, count_request=int, logs_requests=False, watch=contextlib.nullcontext)
 busy = threading.Semaphore(0)
 
 def work():

@@ -19,6 +19,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from tffs._base.cancellation import Scope, Watch, cancelled_error, check_cancelled, current, in_shared_work
+from tffs._base.counters import note_wait
 from tffs._base.setup import holds_setup_lock
 from tffs.errors import CancelledError, FailedPreconditionError
 
@@ -48,6 +49,8 @@ class Task(Scope, Generic[_T]):
     """
 
     __slots__ = ("_call", "_claims", "_context", "_end", "_forks", "_value", "assigned", "done", "error", "queued")
+
+    times_waits = True  # for `tffs.stats()`
 
     def __init__(self, call: Callable[[], _T], *, shared: bool = False) -> None:
         Scope.__init__(self, shared=shared or in_shared_work())
@@ -110,15 +113,22 @@ class Task(Scope, Generic[_T]):
             raise FailedPreconditionError(_INHERITED)
         ending = sys.is_finalizing()  # every other thread has stopped where it was
         if not self._claims and (ending or not (self.assigned or (on_main_thread() and spare.start(self).assigned))):
+            began = time.monotonic()
             with Watch(self):
                 self.run()
+            if self.times_waits:
+                note_wait(began)
         if ending and not self.done:
             raise CancelledError("Python is shutting down, and has stopped this work. Close files before the end")
 
     def wait(self, seconds: float) -> bool:
         """Whether the task has ended within this time."""
-        if not (self.done or sys.is_finalizing()) and self._end.acquire(timeout=seconds):
-            self._end.release()  # if Ctrl-C skips this, the other waiters see `done` at their next poll
+        if not (self.done or sys.is_finalizing()):
+            began = time.monotonic()
+            if self._end.acquire(timeout=seconds):
+                self._end.release()  # if Ctrl-C skips this, the other waiters see `done` at their next poll
+            if self.times_waits:
+                note_wait(began)
         return self.done
 
     def join(self, *, unless_stopped: bool = False) -> None:

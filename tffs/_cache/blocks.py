@@ -60,15 +60,27 @@ class Range:
         segment: the bytes, once they have arrived.
         fetch: the request, until then.
         waiters: how many readers are waiting for it.
+        unread: how many of its bytes no reader has been given, once they have arrived.
     """
 
-    __slots__ = ("fetch", "file", "segment", "start", "stop", "waiters")
+    __slots__ = ("_first", "_given", "_last", "fetch", "file", "segment", "start", "stop", "unread", "waiters")
 
     def __init__(self, file: CachedFile, start: int, stop: int) -> None:
         self.file, self.start, self.stop = file, start, stop
         self.segment: Segment | None = None
         self.fetch: Task[Segment] | None = None
-        self.waiters = 0
+        self.waiters = self.unread = self._given = 0
+        self._first, self._last = stop, start
+
+    def note_given(self, start: int, stop: int) -> None:
+        """What counts as read is the sum of the reads, but no more than the stretch that they lie in."""
+        stop = stop if stop < self.stop else self.stop
+        self._first = start if start < self._first else self._first
+        self._last = stop if stop > self._last else self._last
+        self._given += stop - start
+        unread = self.stop - self.start - min(self._given, self._last - self._first)
+        self.file.cache.counts["bytes_unread"] += unread - self.unread
+        self.unread = unread
 
 
 class BlockCache:
@@ -83,6 +95,7 @@ class BlockCache:
         self.scans: set[Scan] = set()
         self._buffers: Callable[[], Buffers | None] = lambda: None
         self._log, self._counters, self._pool = log, process.counters, process.pool
+        self.counts = process.counters.counts
         self._files: weakref.WeakValueDictionary[tuple[Owner, str], CachedFile] = weakref.WeakValueDictionary()
         self._held: OrderedDict[Range, int] = OrderedDict()  # with each one's charge; the least recently read first
         self._incoming: dict[Range, int] = {}
@@ -148,8 +161,9 @@ class BlockCache:
     def add(self, file: CachedFile, segment: Segment) -> Range:
         """Keep the bytes that came with a file's first request."""
         added = Range(file, segment.start, segment.stop)
-        added.segment = segment
-        self._counters.add("misses")
+        added.segment, added.unread = segment, segment.stop - segment.start
+        self.counts["misses"] += 1
+        self.counts["bytes_unread"] += added.unread
         if segment.data and self._link(added) is added:
             self._keep(added)
         return added
@@ -255,6 +269,8 @@ class BlockCache:
         except BaseException:
             self.discard(wanted)
             raise
+        wanted.unread = wanted.stop - wanted.start
+        self.counts["bytes_unread"] += wanted.unread
         segment = wanted.segment = Segment(wanted.start, wanted.stop, data)
         wanted.fetch = None
         self._incoming.pop(wanted, None)

@@ -89,6 +89,8 @@ class ReadAhead(Source):
         if held is not None and held.segment is not None and held.start <= position < held.stop:
             if held.stop < size:
                 self._plan(held.stop, stop)
+            if held.unread:
+                held.note_given(position, stop)
             return held.segment
         self._leave_range()
         self._range = held = None  # so that the next request can have its buffer
@@ -115,6 +117,8 @@ class ReadAhead(Source):
                 self._active_at = time.monotonic()
                 cache.abandon(found)
             self._range = found
+            if found.unread:
+                found.note_given(position, stop)
             return segment
 
     def prefetch(self, start: int, stop: int) -> None:

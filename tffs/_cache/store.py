@@ -71,7 +71,13 @@ class _WholeFile(Source):
 
     def __init__(self, store: Store, entry: Entry, head: Range) -> None:
         self.stat, self.partial, self._held = entry.stat, entry.partial, head.segment
-        self._store, self._read = store, store.read
+        self._store, self._read, self._head = store, store.read, head
+
+    def segment(self, position: int, stop: int) -> Segment:
+        head = self._head
+        if head.unread:
+            head.note_given(position, stop)
+        return self._held or super().segment(position, stop)
 
     def checksum(self) -> int | None:
         return self.stat.crc32c

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from tffs._base import log
 from tffs._cli import admin, cache, changing, copying, output, reading
 
 _app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -23,9 +24,12 @@ _app.add_typer(cache.app, name="cache")
 def _top(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Log each request to standard error.")] = False,
     short_help: Annotated[bool, typer.Option("-h", hidden=True)] = False,  # not below, where it is `ls -h`
 ) -> None:
     """Files on local disk, in Google Cloud Storage (gs://bucket/name) and in any store with a plugin."""
+    if verbose:
+        context.with_resource(log.verbose())
     if show_version:
         output.line(f"tffs {version('tffs-vfs')}")
         raise typer.Exit

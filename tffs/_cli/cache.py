@@ -55,5 +55,5 @@ def warm(
                 sizes = f"{output.size(total)} do not fit in a cache of {output.size(limit)}"
                 raise FailedPreconditionError(f"{sizes}; raise TFFS_DISK_CACHE_SIZE, or name fewer files")
             caching.warm([*jobs.values()], paths[0], bar.show_tree)
-        fetched = _api.stats()["bytes_read"] - before
+        fetched = int(_api.stats()["bytes_read"] - before)
         output.line(f"{len(jobs)} files, {output.size(total)}; fetched {output.size(fetched)}")

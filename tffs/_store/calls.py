@@ -5,12 +5,16 @@ from __future__ import annotations
 import importlib
 import time
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
+from logging import DEBUG
 from types import ModuleType
 from typing import Any, TypeVar
 
 from tffs._base.cancellation import Watch, check_cancelled, current
+from tffs._base.counters import REQUESTS_OF, waited
+from tffs._base.log import log
 from tffs._base.pool import Task, on_main_thread, spare
 from tffs._base.process import Process
 from tffs._base.registry import name_of
@@ -18,6 +22,7 @@ from tffs._base.settings import CHUNK_STEP, StoreSettings, resolve
 from tffs._base.setup import setup_lock
 from tffs._store.hedging import Hedger, Request
 from tffs._store.link import Link
+from tffs._store.request_log import Span, Trace
 from tffs._store.retry import Backoff, RetryPolicy, may_have_applied
 from tffs._store.throttle import Throttles
 from tffs._store.translation import Translator
@@ -25,6 +30,8 @@ from tffs.errors import CancelledError, OpError, UnavailableError
 from tffs.plugin import Driver, Transfer
 
 _T = TypeVar("_T")
+
+_HEDGES = 2  # of one try: its own hedge, and that one's
 
 
 class Calls:
@@ -36,7 +43,8 @@ class Calls:
         self.errors = Translator(scheme, plugin)
         self.policy = RetryPolicy(settings, process.counters)
         self.link = Link()
-        self.remote = self.interruptible = False
+        self.remote = self.interruptible = self.logging = False
+        self.counts, self._latencies = process.counters.counts, process.counters.latencies
         self._throttles = process.attached(Throttles)
 
     def adapt_to(self, driver: Driver) -> None:
@@ -57,12 +65,22 @@ class Calls:
         except Exception as error:
             raise self.errors.translate(error, path)  # noqa: B904 - translate sets the cause
 
-    def retry(self, path: str, call: Callable[[], _T], kind: str | None = None) -> _T:
+    def retry(
+        self,
+        path: str,
+        call: Callable[[], _T],
+        kind: str | None = None,
+        *,
+        operation: str | None = None,
+        span: Span | None = None,
+    ) -> _T:
         """A call that is safe to repeat. With a `kind`, it is also safe to make twice at once."""
-        backoff = None
+        backoff: Backoff | None = None
         while True:
             try:
-                return self.once(path, call, kind)
+                return self.once(
+                    path, call, kind, operation=operation, span=span, retries=backoff.tries if backoff else 0
+                )
             except OpError as error:
                 backoff = backoff or Backoff(self.policy)
                 if not backoff.pause(error):
@@ -77,7 +95,10 @@ class Calls:
         rest: Callable[[int], _T] | None = None,
         *,
         counted: bool = True,
-        hedges_left: int = 2,
+        hedges_left: int = _HEDGES,
+        operation: str | None = None,
+        span: Span | None = None,
+        retries: int = 0,
     ) -> _T:
         """One try. For a remote store that is a request, under the bucket's limit and hedged if it has a `kind`.
 
@@ -85,16 +106,25 @@ class Calls:
             size: the bytes that the call downloads, or without a `kind` uploads, if that is known.
             rest: does what `call` does, less a number of bytes that have arrived.
             counted: False for a call that goes on with an earlier one.
+            operation: one of `counters.OPERATIONS`, if not the `kind`.
+            span, retries: for the log, the range of a read and the number of earlier tries.
         """
         if not self.remote:
             return self.direct(path, call)
         throttle = self._throttles.of(self.errors.scheme, path)
-        again = partial(self._again, path, call, kind, size, rest, hedges_left - 1)
+        again = partial(self._again, path, call, kind, size, rest, span, hedges_left - 1)
         request = Request(call, throttle, kind if hedges_left else None, size, again)
+        request.operation = operation = operation or kind or "other"
+        self.logging = log.isEnabledFor(DEBUG)
+        if self.logging:
+            request.trace = Trace(operation, self.errors.url(path), span, retries, is_hedge=hedges_left < _HEDGES)
+        entered = time.monotonic()
         try:
             throttle.enter(request, self.settings.retry_deadline)
             if counted and self._counts_requests:
-                self.process.counters.add("requests")
+                request.sent = 1
+                self.counts["requests"] += 1
+                self.counts[REQUESTS_OF[operation]] += 1
             self._hedger.add(request)
             with Watch(request):
                 if on_main_thread() or not (self.interruptible or kind is None):
@@ -115,6 +145,19 @@ class Calls:
             request.stop()
             self._hedger.remove(request)
             throttle.leave(request)
+            now = time.monotonic()
+            if current.get() is None:  # a thread of the program's own
+                waited.seconds += now - entered
+            if request.sent and not (request.cancelled or request.backing_off):
+                self._latencies.append((now - request.started) / request.sent)
+            if request.sent and request.trace is not None:
+                self._log(request, request.trace, now)
+
+    def note_body(self, size: int) -> None:
+        """Called inside a download, when this many bytes of its body have arrived and no more will."""
+        self.counts["bytes_read"] += size
+        if self.logging and isinstance(request := current.get(), Request) and request.trace is not None:
+            request.trace.received += size
 
     def note_reply(self) -> None:
         """Called inside a download, once its reply has begun."""
@@ -128,6 +171,14 @@ class Calls:
         elif request.kind is None and may_have_applied(error):
             limit = self.link.upload_limit
             limit.note_failure(min(request.size, limit.size or request.size))
+
+    def _log(self, request: Request[Any], trace: Trace, now: float) -> None:
+        """One line for the whole call, unless the driver describes its requests itself."""
+        if trace.reported or not (request.done or self._counts_requests):
+            return
+        failure = request.error if request.done else CancelledError("")
+        size = trace.received if request.kind is not None else request.size
+        trace.write("ok" if failure is None else type(failure).__name__, now - request.started, size, trace.span)
 
     def _run_elsewhere(self, request: Request[_T]) -> None:
         """This thread only waits. On the main thread, that keeps Ctrl-C and signal handlers out of the driver's code.
@@ -154,14 +205,16 @@ class Calls:
         kind: str | None,
         size: int,
         rest: Callable[[int], _T] | None,
+        span: Span | None,
         hedges_left: int,
         arrived: int,
     ) -> _T:
         """A hedge. It can straggle too, and is then hedged in turn."""
         if rest is None:
-            return self.once(path, call, kind, hedges_left=hedges_left)
+            return self.once(path, call, kind, hedges_left=hedges_left, span=span)
         remainder, later = partial(rest, arrived), lambda more: rest(arrived + more)
-        return self.once(path, remainder, kind, size - arrived, later, hedges_left=hedges_left)
+        span = span and (span[0] + arrived, span[1])
+        return self.once(path, remainder, kind, size - arrived, later, hedges_left=hedges_left, span=span)
 
 
 class _Context:
@@ -178,7 +231,7 @@ class _Context:
 
     def retry(self, call: Callable[[], _T]) -> _T:
         calls, request = self._calls, current.get()
-        backoff = Backoff(calls.policy)
+        backoff, trace = Backoff(calls.policy), request.trace if isinstance(request, Request) else None
         while True:
             try:
                 result = calls.direct(None, call)
@@ -188,14 +241,18 @@ class _Context:
                     calls.learn_from(error, request)
                 if not backoff.pause(error):
                     raise
+                if trace is not None:
+                    trace.retries = backoff.tries
             else:
+                if trace is not None and backoff.tries:
+                    trace.retries = 0
                 calls.policy.reached = True
                 if isinstance(request, Request) and request.kind is None:
                     calls.link.upload_limit.note_success(request.size)
                 return result
 
     def submit(self, call: Callable[[], _T]) -> Task[_T]:
-        return self._calls.process.pool.submit(call)
+        return self._calls.process.pool.submit(partial(_on_behalf_of, _calling(), call))
 
     def watch(self, transfer: Transfer) -> Watch:
         return Watch(transfer)
@@ -205,7 +262,35 @@ class _Context:
             return importlib.import_module(name)
 
     def count_request(self) -> None:
-        self._calls.process.counters.add("requests")
+        counts, request = self._calls.counts, scope if isinstance(scope := current.get(), Request) else _caller.get()
+        counts["requests"] += 1
+        counts[REQUESTS_OF["other" if request is None else request.operation]] += 1
+        if request is scope and request is not None:
+            request.sent += 1
+
+    @property
+    def logs_requests(self) -> bool:
+        return self._calls.logging
+
+    def log_request(
+        self, status: int | str, *, seconds: float, size: int = 0, span: Span | None = None, step: str | None = None
+    ) -> None:
+        if (request := _calling()) is not None and (trace := request.trace) is not None:
+            trace.reported = True
+            trace.write(status, seconds, size, span, step)
+
+
+_caller: ContextVar[Request[Any] | None] = ContextVar("caller", default=None)  # in a task that a driver has submitted
+
+
+def _calling() -> Request[Any] | None:
+    """The call of the driver that this thread is working for."""
+    return request if isinstance(request := current.get(), Request) else _caller.get()
+
+
+def _on_behalf_of(request: Request[Any] | None, call: Callable[[], _T]) -> _T:
+    _caller.set(request)
+    return call()
 
 
 def connect(

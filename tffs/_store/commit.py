@@ -78,6 +78,7 @@ def retry_change(
     attempt: Callable[[], _T],
     find_result: Callable[[], _T | None],
     *,
+    operation: str = "other",
     look_first: bool = False,
     repeatable: bool = True,
     sending: int = 0,
@@ -98,7 +99,7 @@ def retry_change(
                 with suppress(PermissionDeniedError):  # an account may be allowed to write and not to read
                     if (result := find_result()) is not None:
                         return result
-            return calls.once(path, attempt, None, sending)
+            return calls.once(path, attempt, None, sending, operation=operation, retries=backoff.tries)
         except OpError as error:
             failure = error
         if ambiguous is None and calls.remote and may_have_applied(failure):
@@ -121,7 +122,7 @@ def retry_change(
 
 
 def retry_deletes(
-    calls: Calls, files: Sequence[Stat], attempt: Callable[[Sequence[Stat]], Sequence[OpError | None]]
+    calls: Calls, files: Sequence[Stat], attempt: Callable[[Sequence[Stat], int], Sequence[OpError | None]]
 ) -> dict[str, OpError]:
     """Retry those deletes of a batch that may succeed later. Return the errors by path; a missing file is none."""
     failures: dict[str, OpError] = {}
@@ -129,7 +130,7 @@ def retry_deletes(
     backoff = Backoff(calls.policy)
     while files:
         again: dict[str, OpError] = {}
-        for file, failure in zip(files, attempt(files), strict=True):
+        for file, failure in zip(files, attempt(files, backoff.tries), strict=True):
             if failure is None or isinstance(failure, NotFoundError):
                 continue
             if may_have_applied(failure):

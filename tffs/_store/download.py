@@ -33,7 +33,9 @@ class Downloader:
     def head(self, path: str, start: int, stop: int) -> Head:
         """The current version's stat, and as much of the range as the file has."""
         calls = self._calls
-        download, pieces, failure = calls.retry(path, partial(self._receive_head, path, start, stop), "read")
+        download, pieces, failure = calls.retry(
+            path, partial(self._receive_head, path, start, stop), "read", span=(start, stop)
+        )
         stat = download.stat
         if failure is None and len(pieces) == 1 and start + len(pieces[0][1]) == min(stop, stat.size):
             return Head(stat, download.abridged, pieces[0][1])
@@ -47,7 +49,7 @@ class Downloader:
         return self._complete(stat, start, stop, [], Backoff(self._calls.policy), into)
 
     def require_version(self, stat: Stat) -> None:
-        self._calls.retry(stat.path, lambda: self._close(self._begin_pinned(stat, 0, 0, None)))
+        self._calls.retry(stat.path, lambda: self._close(self._begin_pinned(stat, 0, 0, None)), operation="read")
 
     def _complete(
         self, stat: Stat, start: int, stop: int, pieces: _Pieces, backoff: Backoff, into: memoryview | None
@@ -61,7 +63,15 @@ class Downloader:
             target = into[position - start :] if into is not None and calls.interruptible else None
             rest = partial(self._receive, stat, position, stop, pieces)
             try:
-                calls.once(stat.path, partial(rest, 0, target), "read", stop - position, rest)
+                calls.once(
+                    stat.path,
+                    partial(rest, 0, target),
+                    "read",
+                    stop - position,
+                    rest,
+                    span=(position, stop),
+                    retries=backoff.tries,
+                )
             except UnavailableError as error:
                 failure = error
             ordered, position = _in_order(pieces, start)
@@ -150,7 +160,7 @@ class Downloader:
                     position += len(piece)
         finally:
             if calls.remote:
-                calls.process.counters.add("bytes_read", position - start)
+                calls.note_body(position - start)
             self._close(download)
         calls.link.down.record(position - start, began[1], calls.link.moving_time(time.monotonic() - began[0]))
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from tffs._base.counters import Counters
 from tffs._base.pool import Task, spare
 from tffs._store.link import LARGE_BODY, Link
+from tffs._store.request_log import Trace
 from tffs._store.throttle import Throttle
 
 _T = TypeVar("_T")
@@ -40,9 +41,27 @@ class Request(Task[_T]):
         replied: when the first bytes of its reply were seen.
         rival: the hedge.
         backing_off: the driver is retrying inside it, and a hedge would undo that pause.
+        operation: what `tffs.stats()` and the log count it as.
+        sent: how many requests it has been counted as.
+        trace: None unless the request log is on.
     """
 
-    __slots__ = ("again", "backing_off", "kind", "mark", "replied", "rival", "size", "started", "throttle")
+    __slots__ = (
+        "again",
+        "backing_off",
+        "kind",
+        "mark",
+        "operation",
+        "replied",
+        "rival",
+        "sent",
+        "size",
+        "started",
+        "throttle",
+        "trace",
+    )
+
+    times_waits = False  # `Calls.once` times the whole try
 
     def __init__(
         self, call: Callable[[], _T], throttle: Throttle, kind: str | None, size: int, again: Callable[[int], _T]
@@ -51,6 +70,8 @@ class Request(Task[_T]):
         self.throttle, self.kind, self.size, self.again = throttle, kind, size, again
         self.started = 0.0
         self.backing_off = False
+        self.operation, self.sent = "other", 0
+        self.trace: Trace | None = None
         self.replied: float | None = None
         self.mark = 0.0, 0  # a time, and the bytes that had arrived by then
         self.rival: Task[_T] | None = None

@@ -60,7 +60,7 @@ def _in_turn(
     while True:
         seen = digest = 0
         try:
-            for stat in _attempt(calls, prefix, begin, _BATCH if calls.remote and limit is None else 1):
+            for stat in _attempt(calls, prefix, begin, _BATCH if calls.remote and limit is None else 1, backoff.tries):
                 errors.checked(stat, prefix, listed=True)
                 if direct and "/" in stat.path[len(prefix) :]:
                     fault = f"listed {stat.path!r}, which is not a direct entry without a final slash"
@@ -81,20 +81,22 @@ def _in_turn(
         return
 
 
-def _attempt(calls: Calls, prefix: str, begin: Callable[[], Iterable[Stat]], batch: int) -> Iterator[Stat]:
+def _attempt(
+    calls: Calls, prefix: str, begin: Callable[[], Iterable[Stat]], batch: int, retries: int
+) -> Iterator[Stat]:
     """The entries of one try, taken in batches since each call may be a trip to another thread."""
 
     def first() -> tuple[Iterator[Stat], list[Stat]]:
         source = iter(begin())
         return source, list(islice(source, 1))
 
-    source, taken = calls.once(prefix, first, "list")
+    source, taken = calls.once(prefix, first, "list", retries=retries)
     count = wanted = 1
     while len(taken) == wanted:
         yield from taken
         taken, wanted = [], min(batch, 9 * count)  # batches end where pages of a round size do
         try:
-            calls.once(prefix, partial(taken.extend, islice(source, wanted)), counted=False)
+            calls.once(prefix, partial(taken.extend, islice(source, wanted)), counted=False, operation="list")
         except OpError:
             yield from taken.copy()
             raise

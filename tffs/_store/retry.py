@@ -6,7 +6,7 @@ import random
 import time
 
 from tffs._base.cancellation import sleep
-from tffs._base.counters import Counters
+from tffs._base.counters import Counters, note_wait
 from tffs._base.log import log
 from tffs._base.settings import StoreSettings
 from tffs.errors import OpError, OutcomeUnknownError, ThrottledError, UnavailableError, UnreachableError
@@ -36,15 +36,15 @@ class RetryPolicy:
 class Backoff:
     """The pauses between the tries of one call. The deadline runs from the first failure since the last progress."""
 
-    __slots__ = ("_failed_at", "_policy", "_tries")
+    __slots__ = ("_failed_at", "_policy", "tries")
 
     def __init__(self, policy: RetryPolicy) -> None:
         self._policy = policy
-        self._tries = 0
+        self.tries = 0  # that have failed since the last progress
         self._failed_at = 0.0
 
     def restart(self) -> None:
-        self._tries = 0
+        self.tries = 0
 
     def note_progress(self, count: int, seconds: float) -> None:
         """A try has moved this many bytes in this time."""
@@ -56,22 +56,23 @@ class Backoff:
         policy, now = self._policy, time.monotonic()
         if not policy.enabled or not isinstance(error, UnavailableError) or error._final:
             return False
-        if not self._tries:
+        if not self.tries:
             self._failed_at = now
-        self._tries += 1
+        self.tries += 1
         deadline, spent = policy.settings.retry_deadline, now - self._failed_at
         if isinstance(error, UnreachableError) and not policy.reached:
             deadline = min(deadline, _NEVER_REACHED_DEADLINE)
         asked = error.retry_after or 0
         if spent + asked >= deadline:
             error._final = True
-            error.message += f" (gave up after {self._tries} tries in {spent:.1f} s"
+            error.message += f" (gave up after {self.tries} tries in {spent:.1f} s"
             error.message += f"; the store asked to wait {asked:g} s more)" if asked else ")"
             return False
         first = policy.settings.retry_delay
-        longest = max(first, min(first * 2 ** min(self._tries - 1, 32), _LONGEST_DELAY))
+        longest = max(first, min(first * 2 ** min(self.tries - 1, 32), _LONGEST_DELAY))
         delay = min(asked + longest * _jitter.uniform(0.5, 1), deadline - spent)
         policy.counters.add("retries")
         log.info("retrying in %.2f s: %s", delay, str(error))
         sleep(delay)
+        note_wait(now)
         return True

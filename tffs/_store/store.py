@@ -262,7 +262,9 @@ class Store(VersionCalls):
         )
 
     def begin_upload(self, path: str, options: CreateOptions) -> OpenUpload:
-        return OpenUpload(path, options, self._calls.retry(path, partial(self._create, path, options)))
+        return OpenUpload(
+            path, options, self._calls.retry(path, partial(self._create, path, options), operation="write")
+        )
 
     def resume_upload(self, path: str, key: str, options: CreateOptions) -> OpenUpload | None:
         """An upload with the bytes of an unfinished one that had this key. None if the driver cannot keep any."""
@@ -282,7 +284,7 @@ class Store(VersionCalls):
     def write_upload(self, upload: OpenUpload, data: Piece) -> None:
         """Only an upload from `resume_upload` takes a view."""
         call = partial(upload._in_turn, upload._upload.write, data)
-        self._sending(len(data), partial(self._calls.once, upload.path, call, None, len(data)))
+        self._sending(len(data), partial(self._calls.once, upload.path, call, None, len(data), operation="write"))
 
     def commit_upload(self, upload: OpenUpload, size: int, crc: int | None, last_chunk: int) -> Stat:
         """`size` and `crc` cover all its bytes. A driver may have kept the last chunk to send with the commit."""
@@ -291,17 +293,17 @@ class Store(VersionCalls):
 
     def abort_upload(self, upload: OpenUpload) -> None:
         with suppress(OpError):  # an upload that was never committed does no harm
-            self._calls.once(upload.path, partial(upload._in_turn, upload._upload.abort))
+            self._calls.once(upload.path, partial(upload._in_turn, upload._upload.abort), operation="write")
 
     def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
         attempt = partial(self._driver.copy, source, path, replace(options, idempotency_key=self._new_key()))
-        return self._publish(path, options, attempt, source.size, source.crc32c)
+        return self._publish(path, options, attempt, source.size, source.crc32c, operation="copy")
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions, crc: int | None) -> Stat:
         if not commit.is_conditional(options) and self.supports_metadata:
             options = commit.with_token(options)  # the first success may delete the parts, so it cannot be repeated
         attempt = partial(self._driver.compose, parts, path, replace(options, idempotency_key=self._new_key()))
-        return self._publish(path, options, attempt, sum(part.size for part in parts), crc)
+        return self._publish(path, options, attempt, sum(part.size for part in parts), crc, operation="compose")
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
         options = replace(options, idempotency_key=self._new_key())
@@ -316,7 +318,7 @@ class Store(VersionCalls):
             return (gone and arrived is not None and commit.has_content(arrived, source.size, source.crc32c)) or None
 
         try:
-            commit.retry_change(self._calls, source.path, attempt, was_applied)
+            commit.retry_change(self._calls, source.path, attempt, was_applied, operation="move")
         except PermissionDeniedError:
             if self.remote and self.find(source.path) is None:  # GCS refuses the move of a source that is missing
                 raise NotFoundError("it was deleted before it could be moved", self.url(source.path)) from None
@@ -325,7 +327,7 @@ class Store(VersionCalls):
     def rename_tree(self, source: str, target: str) -> None:
         """Made once: only the driver can tell whether a try whose reply was lost is still running."""
         try:
-            self._calls.once(source, partial(self._driver.rename_tree, source, target))
+            self._calls.once(source, partial(self._driver.rename_tree, source, target), operation="move")
         finally:
             self.invalidate_tree(source)
             self.invalidate_tree(target)
@@ -344,7 +346,7 @@ class Store(VersionCalls):
             stat = self._peek(path)
             return stat is None or (version is not None and stat.version != version) or None
 
-        commit.retry_change(self._calls, path, attempt, was_applied)
+        commit.retry_change(self._calls, path, attempt, was_applied, operation="delete")
 
     def delete_many(self, files: Sequence[Stat]) -> dict[str, OpError]:
         """Delete a batch, each file at its version. Return the errors by path; a missing file is none."""
@@ -363,13 +365,13 @@ class Store(VersionCalls):
 
     def check_removed(self, prefix: str) -> None:
         if "check_removed" in self.capabilities:
-            self._calls.retry(prefix, partial(self._driver.check_removed, prefix))
+            self._calls.retry(prefix, partial(self._driver.check_removed, prefix), operation="list")
 
     def mkdir(self, path: str) -> None:
         self._calls.retry(path, partial(self._driver.mkdir, path))
 
     def rmdir(self, path: str) -> None:
-        self._calls.retry(path, partial(self._driver.rmdir, path))
+        self._calls.retry(path, partial(self._driver.rmdir, path), operation="delete")
 
     def make_bucket(self, path: str, options: BucketOptions) -> None:
         self._calls.retry(path, partial(self._driver.make_bucket, path, options))
@@ -402,6 +404,7 @@ class Store(VersionCalls):
         size: int,
         crc: int | None,
         *,
+        operation: str = "write",
         repeatable: bool = True,
         sending: int = 0,
     ) -> Stat:
@@ -414,7 +417,14 @@ class Store(VersionCalls):
         check_cancelled()
         has_token = commit.TOKEN in options.metadata
         stat = commit.retry_change(
-            self._calls, path, attempt, find_result, look_first=has_token, repeatable=repeatable, sending=sending
+            self._calls,
+            path,
+            attempt,
+            find_result,
+            operation=operation,
+            look_first=has_token,
+            repeatable=repeatable,
+            sending=sending,
         )
         self._errors.checked(stat, path)
         self._calls.policy.reached = True
@@ -426,13 +436,17 @@ class Store(VersionCalls):
     def _peek(self, path: str) -> Stat | None:
         """One try at a stat, inside another call's retry loop."""
         try:
-            return self._errors.checked(self._calls.once(path, partial(self._driver.stat, path)), path)
+            return self._errors.checked(
+                self._calls.once(path, partial(self._driver.stat, path), operation="stat"), path
+            )
         except NotFoundError:
             return None
 
-    def _delete_batch(self, files: Sequence[Stat]) -> Sequence[OpError | None]:
+    def _delete_batch(self, files: Sequence[Stat], retries: int) -> Sequence[OpError | None]:
         try:
-            results = self._calls.once(files[0].path, partial(self._driver.delete_many, files))
+            results = self._calls.once(
+                files[0].path, partial(self._driver.delete_many, files), operation="delete", retries=retries
+            )
         except UnimplementedError:
             raise
         except OpError as error:

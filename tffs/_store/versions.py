@@ -40,13 +40,13 @@ class VersionCalls:
 
         def was_applied() -> bool | None:
             try:
-                self._calls.once(path, partial(self._driver.stat_version, path, version))
+                self._calls.once(path, partial(self._driver.stat_version, path, version), operation="stat")
             except (FileChangedError, NotFoundError):
                 return True
             return None
 
         try:
-            commit.retry_change(self._calls, path, attempt, was_applied)
+            commit.retry_change(self._calls, path, attempt, was_applied, operation="delete")
         finally:
             self.invalidate(path)
 

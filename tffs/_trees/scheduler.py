@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import queue
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from tffs._base import process
 from tffs._base.cancellation import cancelled_error, check_cancelled
+from tffs._base.counters import note_wait
 from tffs._base.pool import Task, wind_down
 from tffs._base.settings import MIB
 from tffs._files.copy import Advance, link_used, memory_needed, unwatched
@@ -85,7 +87,7 @@ class _Window:
             if not self._tasks:
                 return
             try:
-                job = self._finished.get(timeout=INTERVAL if self._positions else INTERVAL / 100)
+                job = self._next_finished()
             except queue.Empty:
                 if not self._positions:  # every thread of the pool may be waiting, this one among them
                     next(iter(self._tasks.values())).help()
@@ -100,6 +102,13 @@ class _Window:
         """Each copy under way gives up at its next piece."""
         self._aborted = True
         wind_down(self._tasks.values(), cause)
+
+    def _next_finished(self) -> Job:
+        began = time.monotonic()
+        try:
+            return self._finished.get(timeout=INTERVAL if self._positions else INTERVAL / 100)
+        finally:
+            note_wait(began)
 
     def _most_in_flight(self) -> int:
         """Some threads stay free for the chunks and ranges of large files."""

@@ -94,6 +94,16 @@ MUTATIONS = [
         [Edit("tffs/_files/streams/writing.py", "if kind is None:", "if True:")],
         ["tests/faults/test_uploads.py::test_an_exception_commits_nothing_then_or_later"],
     ),
+    Mutation(
+        "one position for all threads",
+        [Edit("tffs/_files/streams/sharing.py", "_pairs = True", "_pairs = False")],
+        ["tests/interop/test_duckdb.py::test_threads_that_share_a_parquet_file_get_the_right_sums"],
+    ),
+    Mutation(
+        "no second reading of a local source",
+        [Edit("tffs/_files/copy.py", "if first != second:", "if False:")],
+        ["tests/promises/test_copies.py::test_nor_is_it_by_a_call_on_its_directory"],
+    ),
 ]
 
 

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 from tffs.errors import (
     AlreadyExistsError,
+    FailedPreconditionError,
     FileChangedError,
     InvalidArgumentError,
     IsDirectoryError,
@@ -103,9 +104,12 @@ class Backend:
     def put(self, path: str, content: bytes | str, size: int, options: CreateOptions) -> Stat:
         """Publish these bytes, or the local file of this name."""
         with self.using(path) as (fs, name):
-            with suppress(NotFoundError):
-                if Backend.stat(self, path).is_dir:
+            with suppress(NotFoundError), self.translated(path):
+                kind = fs.info(name)["type"]
+                if kind == "directory":
                     raise IsDirectoryError("it is a directory, and in this store a file cannot share its name")
+                if kind == "other":
+                    raise FailedPreconditionError("it is a device or a pipe, which would not keep the bytes")
             self.make_parent(fs, name)
             if isinstance(content, str):
                 fs.put_file(content, name)

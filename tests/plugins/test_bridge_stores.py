@@ -3,6 +3,7 @@
 import gc
 import gzip
 import multiprocessing
+import os
 import random
 import tempfile
 import zipfile
@@ -296,3 +297,11 @@ def test_a_name_that_the_filesystem_would_cut_is_refused(hosts):
         with pytest.raises(errors.InvalidArgumentError, match="cuts a name"):
             call("hosts://host/x?1")
     assert tffs.read_bytes("hosts://host/x") == b"kept"
+
+
+def test_a_move_to_what_is_no_plain_file_is_refused(local, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "f").write_bytes(b"only")
+    with pytest.raises(errors.FailedPreconditionError, match="pipe"):
+        tffs.rename(tmp_path / "f", f"{local}/pipe")
+    assert (tmp_path / "f").read_bytes() == b"only"

@@ -299,3 +299,16 @@ def test_a_wrapper_that_a_failed_program_leaves_open_publishes_nothing(tmp_path)
     """
     done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=False)
     assert "KeyError" in done.stderr and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("call", ["write", "remove"])
+def test_after_an_interrupt_the_listings_of_ram_agree_with_its_files(call):
+    for point in itertools.count():
+        url = f"ram://agreeing-{call}-{point}/d/f"
+        if call == "remove":
+            tffs.write_bytes(url, b"data")
+        with contextlib.suppress(KeyboardInterrupt), interrupted_at(point) as reached:
+            tffs.remove(url) if call == "remove" else tffs.write_bytes(url, b"data")
+        assert tffs.isfile(url) == tffs.isdir(url[:-2]) == tffs.isdir(url[:-4]), reached
+        if not reached:
+            return

@@ -11,6 +11,17 @@ from typing import Any
 _READS = ("read", "read1", "readinto", "readinto1", "readline")
 
 
+class _Thread(threading.local):
+    """`get_ident` repeats at once, and a local forgets a thread of C code between calls. A native id is safe."""
+
+    def __init__(self) -> None:
+        self.id = threading.get_native_id()  # kept, since it takes a system call
+
+
+_thread = _Thread()
+_seek = io.BufferedReader.seek
+
+
 class SharedReader(io.BufferedReader):
     """A read that follows no seek of its own thread goes on where the file's last call ended.
 
@@ -23,8 +34,7 @@ class SharedReader(io.BufferedReader):
 
     def __init__(self, raw: io.RawIOBase, buffer_size: int) -> None:
         self._turn = threading.RLock()
-        # Native ids, since `get_ident` repeats at once, and `threading.local` forgets a thread that C code started.
-        self._opener = threading.get_native_id()
+        self._opener = _thread.id
         # By thread: where it has sought and not yet read, and whether it went there to read and not to learn the size.
         self._sought: dict[int, tuple[int, bool]] = {}
         self._seeker: int | None = None  # the thread whose seek was the file's last call
@@ -32,28 +42,28 @@ class SharedReader(io.BufferedReader):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         if not self._pairs:
-            return super().seek(offset, whence)
-        thread = threading.get_native_id()
+            return _seek(self, offset, whence)
+        thread = _thread.id
         with self._turn:
             if not self._taking_turns and thread != self._opener:
                 self._take_turns()
             if self._taking_turns and whence == io.SEEK_CUR and thread in self._sought:
-                super().seek(self._sought[thread][0])
-            position = super().seek(offset, whence)
+                _seek(self, self._sought[thread][0])
+            position = _seek(self, offset, whence)
             self._sought[thread], self._seeker = (position, whence != io.SEEK_END or offset != 0), thread
             return position
 
     def _take_turns(self) -> None:
         self.__class__ = _with_turns(type(self))
         # The seek waits for a read that is under way.
-        position = super().seek(0, io.SEEK_CUR)
+        position = _seek(self, 0, io.SEEK_CUR)
         self._sought = {thread: own for thread, own in self._sought.items() if own[0] == position}
 
     def _go_to_own_position(self) -> None:
-        thread, seeker, self._seeker = threading.get_native_id(), self._seeker, None
+        thread, seeker, self._seeker = _thread.id, self._seeker, None
         position, to_read = self._sought.pop(thread, (0, False))
         if to_read and thread != seeker:
-            super().seek(position)
+            _seek(self, position)
         elif seeker is not None:  # if that is another thread, it has handed the file over
             self._sought.pop(seeker, None)
 
@@ -69,14 +79,14 @@ def _in_turn(read: Callable[..., Any]) -> Callable[..., Any]:
 
 def _peek(self: SharedReader, size: int = 0, /) -> bytes:
     with self._turn:
-        if threading.get_native_id() in self._sought:
+        if _thread.id in self._sought:
             self.seek(0, io.SEEK_CUR)
         return io.BufferedReader.peek(self, size)
 
 
 def _tell(self: SharedReader) -> int:
     with self._turn:
-        shared, own = io.BufferedReader.tell(self), self._sought.get(threading.get_native_id())
+        shared, own = io.BufferedReader.tell(self), self._sought.get(_thread.id)
         return shared if own is None else own[0]
 
 

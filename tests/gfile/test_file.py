@@ -145,6 +145,7 @@ def await_commits():
             thread.join()
 
 
+@pytest.mark.filterwarnings("ignore:unclosed <socket")  # an earlier test's, which the collection finds too
 @pytest.mark.filterwarnings("error")
 def test_a_writer_in_a_reference_cycle_commits(root):
     dropped_in_a_cycle(f"{root}/f")
@@ -250,3 +251,39 @@ def test_libraries_take_it(root):
     with io.TextIOWrapper(GFile(f"{root}/f", "wb"), "utf-16-le") as text:
         text.write("a")
     assert tffs.read_bytes(f"{root}/f") == b"a\0"
+
+
+@pytest.mark.parametrize("empty", [False, True], ids=["missing", "empty"])
+def test_mode_r_plus_writes_a_file_that_has_nothing_to_lose(root, empty):
+    if empty:
+        tffs.write_bytes(f"{root}/f", b"")
+    with GFile(f"{root}/f", "r+") as file:
+        assert file.writable()
+        file.write("one\n")
+        file.flush()
+        assert file.read(100) == "one\n"
+        file.write("two\n")
+    assert (file.size(), file.readline(), file.tell(), file.readline()) == (8, "one\n", 4, "two\n")
+
+    with pytest.raises(errors.UnimplementedError, match="in place"), GFile(f"{root}/f", "r+") as file:
+        file.write("three")
+    assert tffs.read_text(f"{root}/f") == "one\ntwo\n"
+
+
+def test_mode_r_plus_without_preconditions(plain):
+    with GFile(f"{plain}/f", "r+b") as file:
+        file.write(b"new")
+    assert tffs.read_bytes(f"{plain}/f") == b"new"
+
+
+def test_mode_r_plus_keeps_what_another_process_wrote(server):
+    server.put("was-empty", b"")
+    assert tffs.stat(server.url("was-empty")).size == 0
+    server.put("was-empty", b"theirs")
+    with pytest.raises(errors.UnimplementedError):
+        GFile(server.url("was-empty"), "r+").write("mine")
+
+    with pytest.raises(errors.AlreadyExistsError), GFile(server.url("raced"), "r+") as file:
+        file.write("mine")
+        server.put("raced", b"theirs")
+    assert server.get("was-empty") == server.get("raced") == b"theirs"

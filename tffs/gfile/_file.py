@@ -83,7 +83,7 @@ class GFile:
         return self._access not in ("w", "a")
 
     def writable(self) -> bool:
-        return self._access[0] != "r"
+        return self._access != "r"
 
     def seekable(self) -> bool:
         return self.readable()
@@ -179,7 +179,7 @@ class GFile:
         try:
             if self._writing:
                 return (self._output or self._open_output()).tell()
-            if self._reader is None and self.writable():
+            if self._reader is None and self._access[0] != "r":
                 return self._position  # the file need not exist yet
             return (self._reader or self._start_reading()).tell()
         except OSError as error:
@@ -259,7 +259,7 @@ class GFile:
         if self._reader is not None:
             reader, self._reader = self._reader, None
             with reader:
-                self._position = reader.tell() if self.writable() else 0
+                self._position = reader.tell() if self._access[0] != "r" else 0
 
     def _measure(self, reader: io.BufferedReader) -> int:
         try:
@@ -278,7 +278,8 @@ class GFile:
         if self._access == "r":
             raise PermissionDeniedError(f"it is not open for writing: its mode is {self._mode!r}", self._path)
         if self._access == "r+":
-            raise UnimplementedError("mode 'r+' cannot write in place; use 'w' to replace it, or 'a'", self._path)
+            self._open_output(self._mode_that_loses_nothing())
+            self._access = "w+"
         self._stop_reading()
         end = self._output.tell() if self._output else 0
         if self._access == "w+" and self._sought and self._position != end and not self._closed:
@@ -287,14 +288,22 @@ class GFile:
         self._writing, self._sought = True, False
         return self._writer
 
+    def _mode_that_loses_nothing(self) -> str:
+        """TensorFlow's `r+` starts the file anew at the first write. That is harmless if it is missing or empty."""
+        at = _api.default._locate(resolved(self._path))
+        found = at.store.find(at.path)
+        if found is not None and found.size and not found.is_dir:
+            raise UnimplementedError("mode 'r+' cannot write in place; use 'w' to replace it, or 'a'", self._path)
+        return "x" if found is None and at.store.supports_if_absent else "w"
+
     @_in_turn
-    def _open_output(self) -> Output:
+    def _open_output(self, mode: str | None = None) -> Output:
         if self._output is not None:  # another thread was first
             return self._output
         if self._closed:
             raise InvalidArgumentError("the file is closed; open it again, in mode 'a' to add to it", self._path)
         self._untouched = False  # if this fails, `close` must not leave an empty file in place of the old one
-        output = Output(resolved(self._path), self._access[0] + "b")
+        output = Output(resolved(self._path), (mode or self._access[0]) + "b")
         self._finalizer = weakref.finalize(self, output.close_collected)
         self._output = output
         return output

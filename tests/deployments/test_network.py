@@ -4,6 +4,7 @@ import socket
 import threading
 import traceback
 
+import certifi
 import pytest
 
 import tffs
@@ -71,6 +72,14 @@ def test_unknown_authority_is_refused_at_once(server, tls):
         tffs.filesystem("gs", endpoint=tls.endpoint, retry_deadline=60).exists(server.url("a"))
 
     assert (server.log, tffs.stats()["retries"]) == ([], 0)
+
+
+def test_a_refused_certificate_names_the_bundle_in_use(server, tls, transport, monkeypatch):
+    monkeypatch.setenv("CURL_CA_BUNDLE", certifi.where())
+    with pytest.raises(FailedPreconditionError, match="CA bundle in use") as caught:
+        tffs.filesystem("gs", endpoint=tls.endpoint).exists(server.url("a"))
+
+    assert certifi.where() in str(caught.value) and "CURL_CA_BUNDLE" in str(caught.value)
 
 
 def test_certificate_for_another_host_is_refused(server, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from tffs._base.uri import PathArg
 from tffs._files import bulk, directories, update, versions
 from tffs._files.attributes import Attributes, Changes, CopyAttributes, checked, new_file, presented
 from tffs._files.copy import copy
-from tffs._files.streams.base import MODES, check_text_arguments
+from tffs._files.streams.base import MODES, check_buffering, check_text_arguments, rebuffered
 from tffs._files.streams.reading import BinaryReader, TextReader, open_reader
 from tffs._files.streams.writing import BinaryWriter, TextWriter, open_writer
 from tffs._files.versions import Version
@@ -68,10 +68,11 @@ class FileSystem:
         self,
         path: PathArg,
         mode: Literal["r", "rt"] = "r",
-        *,
+        buffering: int = ...,
         encoding: str | None = ...,
         errors: str | None = ...,
         newline: str | None = ...,
+        *,
         if_version: str | None = ...,
         raw: bool = ...,
         version: Version | None = ...,
@@ -81,25 +82,29 @@ class FileSystem:
         self,
         path: PathArg,
         mode: Literal["rb"],
+        buffering: int = ...,
         *,
         if_version: str | None = ...,
         raw: bool = ...,
         version: Version | None = ...,
     ) -> BinaryReader: ...
     @overload
-    def open(self, path: PathArg, mode: Literal["w", "wt", "a", "at", "x", "xt"], **options: Any) -> TextWriter: ...
+    def open(
+        self, path: PathArg, mode: Literal["w", "wt", "a", "at", "x", "xt"], *args: Any, **options: Any
+    ) -> TextWriter: ...
     @overload
-    def open(self, path: PathArg, mode: Literal["wb", "ab", "xb"], **options: Any) -> BinaryWriter: ...
+    def open(self, path: PathArg, mode: Literal["wb", "ab", "xb"], *args: Any, **options: Any) -> BinaryWriter: ...
     @overload
-    def open(self, path: PathArg, mode: str, **options: Any) -> IO[Any]: ...
-    def open(  # type: ignore[misc]
+    def open(self, path: PathArg, mode: str, *args: Any, **options: Any) -> IO[Any]: ...
+    def open(
         self,
         path: PathArg,
         mode: str = "r",
-        *,
+        buffering: int = -1,
         encoding: str | None = "utf-8",
         errors: str | None = None,
         newline: str | None = None,
+        *,
         atomic: bool = False,
         if_version: str | None = None,
         raw: bool = False,
@@ -115,6 +120,7 @@ class FileSystem:
 
         Args:
             mode: one of `r w a x`, with `b` or `t`.
+            buffering: the built-in's. Only a local file heeds it: tffs sizes the requests to other stores itself.
             atomic: give a local file the same all-or-nothing write.
             if_version: raise FileChangedError unless the file is at this version; for a writer, when it commits.
             raw: read a gzip-encoded object as it is stored.
@@ -136,10 +142,12 @@ class FileSystem:
             raise InvalidArgumentError(f"{min(given)} is for writing; set_attributes changes it in place", at.url)
         if version is not None and ("r" not in mode or if_version is not None):
             raise InvalidArgumentError("version is for reading, and does not go with if_version", at.url)
+        if buffering != -1:
+            check_buffering(buffering, binary, at.url)
         if if_version is None and version is None and (not atomic or "r" in mode) and not any(attributes.values()):
             native = at.mount.store.open_native(at.path, mode, None if binary else encoding, errors, newline)
             if native is not None:
-                return native
+                return native if buffering < 0 else rebuffered(native, buffering, newline)
         if "r" in mode:
             reader = open_reader(at, if_version, raw, versions.named(at, version))
             return reader if binary else TextReader(reader, mode, encoding, errors, newline)

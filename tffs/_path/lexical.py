@@ -8,11 +8,13 @@ from __future__ import annotations
 import functools
 import os
 import pathlib
-from fnmatch import fnmatchcase
+import posixpath
+from types import ModuleType
 from typing import Any, Self
 
 from tffs._base import uri
-from tffs._base.uri import PathArg
+from tffs._base.uri import PathArg, split
+from tffs._path import patterns
 from tffs.errors import InvalidArgumentError
 
 _Split = tuple[str, tuple[str, ...]]  # the anchor, such as "gs://", "/" or "", and the names under it
@@ -37,6 +39,20 @@ class Lexical:
         path._anchor, path._names = anchor, names
         return path
 
+    @classmethod
+    def from_uri(cls, uri: str) -> Self:
+        """The inverse of `as_uri`, for any scheme."""
+        if not split(uri)[0]:
+            raise InvalidArgumentError("it has no scheme; write it as in 'gs://bucket/name' or 'file:///name'", uri)
+        return cls(uri)
+
+    def with_segments(self, *segments: PathArg) -> Self:
+        """Makes each path that is derived from this one, so a subclass can hand its state on."""
+        return type(self)(*segments)
+
+    def _derived(self, anchor: str, names: tuple[str, ...]) -> Self:
+        return self.with_segments(Lexical._of(anchor, names))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self._of, (self._anchor, self._names)
 
@@ -59,6 +75,9 @@ class Lexical:
             )
         return str(self)
 
+    def __bytes__(self) -> bytes:
+        return os.fsencode(self)
+
     def __hash__(self) -> int:
         return hash(self.parts)
 
@@ -72,11 +91,24 @@ class Lexical:
         return self.joinpath(other) if isinstance(other, str | os.PathLike) else NotImplemented
 
     def __rtruediv__(self, other: PathArg) -> Self:
-        return type(self)(other, self) if isinstance(other, str | os.PathLike) else NotImplemented
+        return self.with_segments(other, self) if isinstance(other, str | os.PathLike) else NotImplemented
 
     @property
     def _local(self) -> bool:
         return not is_url(self._anchor)
+
+    @property
+    def parser(self) -> ModuleType:
+        return os.path if self._local else posixpath
+
+    @property
+    def drive(self) -> str:
+        """`scheme:`, or a local path's drive. With the root it makes the anchor."""
+        return pathlib.PurePath(self._anchor).drive if self._local else self._anchor.removesuffix("//")
+
+    @property
+    def root(self) -> str:
+        return self._anchor.removeprefix(self.drive)
 
     @property
     def anchor(self) -> str:
@@ -89,11 +121,11 @@ class Lexical:
 
     @property
     def parent(self) -> Self:
-        return self._of(self._anchor, self._names[:-1])
+        return self._derived(self._anchor, self._names[:-1])
 
     @property
     def parents(self) -> tuple[Self, ...]:
-        return tuple(self._of(self._anchor, self._names[:end]) for end in reversed(range(len(self._names))))
+        return tuple(self._derived(self._anchor, self._names[:end]) for end in reversed(range(len(self._names))))
 
     @property
     def name(self) -> str:
@@ -113,14 +145,14 @@ class Lexical:
 
     def joinpath(self, *segments: PathArg) -> Self:
         """A segment with a scheme starts anew, as an absolute one does after a local path."""
-        return type(self)(self, *segments)
+        return self.with_segments(self, *segments)
 
     def with_name(self, name: str) -> Self:
         if not self.name:
             raise InvalidArgumentError("it has no name to replace; add one with /", str(self))
         if not name or "/" in name or (self._local and (name == "." or os.sep in name)):
             raise InvalidArgumentError(f"{name!r} is not a name; give one part of a path", str(self))
-        return self._of(self._anchor, (*self._names[:-1], name))
+        return self._derived(self._anchor, (*self._names[:-1], name))
 
     def with_stem(self, stem: str) -> Self:
         return self.with_name(stem and stem + self.suffix)
@@ -139,19 +171,27 @@ class Lexical:
         base = Lexical(other)
         for steps, above in enumerate((base, *base.parents) if walk_up and base._local else (base,)):
             if self.is_relative_to(above):
-                return self._of("", ("..",) * steps + self._names[len(above._names) :])
+                return self._derived("", ("..",) * steps + self._names[len(above._names) :])
             if above.name == "..":
                 break
         raise InvalidArgumentError(f"it is not under {str(base)!r}; ask is_relative_to first", str(self))
 
-    def match(self, pattern: PathArg) -> bool:
+    def match(self, pattern: PathArg, *, case_sensitive: bool | None = None) -> bool:
         """Whether the last names match a relative pattern, or all of them an absolute one."""
         wanted = Lexical(pattern)
         if not wanted.parts:
             raise InvalidArgumentError("the pattern is empty; '*' matches any name", str(self))
         names = self._names if wanted._anchor else self._names[-len(wanted._names) :]
         fits = wanted._anchor in ("", self._anchor) and len(names) == len(wanted._names)
-        return fits and all(map(fnmatchcase, names, wanted._names))
+        return fits and all(patterns.fits(*pair, case_sensitive) for pair in zip(names, wanted._names, strict=True))
+
+    def full_match(self, pattern: PathArg, *, case_sensitive: bool | None = None) -> bool:
+        """Whether the whole path matches. `**` stands for any number of names, and at the start for the anchor too."""
+        wanted = Lexical(pattern)
+        if wanted._anchor not in ("", self._anchor):
+            return False
+        names = self._names if wanted._anchor == self._anchor else (None, *self._names)
+        return patterns.fits_all(names, wanted._names, case_sensitive)
 
     def is_absolute(self) -> bool:
         return not self._local or pathlib.PurePath(self).is_absolute()
@@ -191,7 +231,7 @@ def _join(base: _Split, segment: PathArg) -> _Split:
     else:
         text = uri.text(segment)
         # Only a whole path can be a malformed URL. Further on, `run:/1` is two names.
-        scheme, rest = uri.split(text) if base == _EMPTY or is_url(text) else ("", text)
+        scheme, rest = split(text) if base == _EMPTY or is_url(text) else ("", text)
         if scheme not in ("", uri.LOCAL):
             return f"{scheme}://", _names(rest)
         if remote and isinstance(segment, str) and not rest.startswith("/"):

@@ -85,15 +85,17 @@ class FileSystem:
 
     @overload
     def open(
-        self, path: PathArg, mode: Literal["r", "rt", "w", "wt", "a", "at", "x", "xt"] = "r", **options: Any
+        self, path: PathArg, mode: Literal["r", "rt", "w", "wt", "a", "at", "x", "xt"] = "r", *args: Any, **options: Any
     ) -> Opening[str]: ...
     @overload
-    def open(self, path: PathArg, mode: Literal["rb", "wb", "ab", "xb"], **options: Any) -> Opening[bytes]: ...
+    def open(
+        self, path: PathArg, mode: Literal["rb", "wb", "ab", "xb"], *args: Any, **options: Any
+    ) -> Opening[bytes]: ...
     @overload
-    def open(self, path: PathArg, mode: str, **options: Any) -> Opening[Any]: ...
-    def open(self, path: PathArg, mode: str = "r", **options: Any) -> Opening[Any]:
-        """Open a file with the options of `tffs.open`, for `async with` or for `await`."""
-        return Opening(partial(self._blocking.open, path, mode, **options), uri.text(path), mode)
+    def open(self, path: PathArg, mode: str, *args: Any, **options: Any) -> Opening[Any]: ...
+    def open(self, path: PathArg, mode: str = "r", *args: Any, **options: Any) -> Opening[Any]:
+        """Open a file with the arguments of `tffs.open`, for `async with` or for `await`."""
+        return Opening(partial(self._blocking.open, path, mode, *args, **options), uri.text(path), mode)
 
     @overload
     def read_many(self, paths: Iterable[PathArg], *, return_exceptions: Literal[False] = ...) -> Items[bytes]: ...

@@ -278,7 +278,7 @@ class GFile:
         if self._access == "r":
             raise PermissionDeniedError(f"it is not open for writing: its mode is {self._mode!r}", self._path)
         if self._access == "r+":
-            self._open_output(self._mode_that_loses_nothing())
+            self._open_output()
             self._access = "w+"
         self._stop_reading()
         end = self._output.tell() if self._output else 0
@@ -297,13 +297,14 @@ class GFile:
         return "x" if found is None and at.store.supports_if_absent else "w"
 
     @_in_turn
-    def _open_output(self, mode: str | None = None) -> Output:
+    def _open_output(self) -> Output:
         if self._output is not None:  # another thread was first
             return self._output
         if self._closed:
             raise InvalidArgumentError("the file is closed; open it again, in mode 'a' to add to it", self._path)
         self._untouched = False  # if this fails, `close` must not leave an empty file in place of the old one
-        output = Output(resolved(self._path), (mode or self._access[0]) + "b")
+        mode = self._mode_that_loses_nothing() if self._access == "r+" else self._access[0]
+        output = Output(resolved(self._path), mode + "b")
         self._finalizer = weakref.finalize(self, output.close_collected)
         self._output = output
         return output

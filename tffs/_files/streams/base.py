@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import codecs
 import io
+import operator
+import warnings
+from typing import IO, Any
+
+from tffs.errors import InvalidArgumentError
 
 # Each valid mode, in any order of its letters, and whether it is binary.
 MODES = {
@@ -16,6 +21,30 @@ def check_text_arguments(encoding: str | None, errors: str | None, newline: str 
     if errors is not None or newline is not None or encoding != "utf-8":
         io.TextIOWrapper(io.BytesIO(), encoding, errors, newline)
         codecs.lookup_error(errors or "strict")
+
+
+def check_buffering(buffering: int, binary: bool, url: str) -> None:
+    """Raise or warn as the built-in `open` would, before anything is opened or truncated."""
+    if operator.index(buffering) == 0 and not binary:
+        raise InvalidArgumentError("can't have unbuffered text I/O; use binary mode, or buffering=1", url)
+    if buffering == 1 and binary:
+        warnings.warn("line buffering (buffering=1) isn't supported in binary mode", RuntimeWarning, stacklevel=3)
+
+
+def rebuffered(file: IO[Any], buffering: int, newline: str | None) -> IO[Any]:
+    """A new file from the built-in `open`, as if that had been given `buffering`. Any other file stays as it is."""
+    if type(file) is io.TextIOWrapper:
+        if buffering == 1:
+            file.reconfigure(line_buffering=True)
+            return file
+        mode, encoding, errors = file.mode, file.encoding, file.errors
+        text = io.TextIOWrapper(rebuffered(file.detach(), buffering, None), encoding, errors, newline)
+        text.mode = mode  # type: ignore[misc]
+        return text
+    if (type(file) is io.BufferedReader or type(file) is io.BufferedWriter) and buffering != 1:
+        raw: Any = file.detach()
+        return type(file)(raw, buffering) if buffering else raw
+    return file
 
 
 class Raw(io.RawIOBase):

@@ -104,6 +104,16 @@ MUTATIONS = [
         [Edit("tffs/_files/copy.py", "if first != second:", "if False:")],
         ["tests/promises/test_copies.py::test_nor_is_it_by_a_call_on_its_directory"],
     ),
+    Mutation(
+        "no check of a chunk on disk",
+        [Edit("tffs/_cache/disk/layout.py", " or extend(sums[first], data) != sums[last]", "")],
+        ["tests/disk/test_reads.py::test_damage_to_every_file_is_mended_for_a_partial_read_too"],
+    ),
+    Mutation(
+        "a damaged download stays on disk",
+        [Edit("tffs/_cache/disk/source.py", "self._files.forget(self.stat.path, self.stat.size)", "pass")],
+        ["tests/disk/test_reads.py::test_bytes_that_the_network_damaged_do_not_outlive_a_whole_read"],
+    ),
 ]
 
 

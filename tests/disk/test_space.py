@@ -65,6 +65,24 @@ def test_a_small_read_is_not_widened_for_a_chunk_that_will_not_be_kept(server, e
     assert downloaded(server) == 64 * KIB
 
 
+def test_a_new_version_takes_the_old_ones_space_in_a_full_cache(server, epoch):
+    files, limit = dataset(server, "a", 8), int(4.5 * SIZE)
+    epoch(files, limit, shuffled=False)
+    kept = dict(list(files.items())[4:])
+    kept[server.url("a/7")] = server.put_random("a/7", SIZE)
+    assert [epoch(kept, limit) for _ in range(2)] == [0.75, 1]
+
+
+def test_a_scan_leaves_a_long_file_to_the_disk_and_a_short_one_in_memory_too(server):
+    for size, kept in (12 * MIB, False), (3 * MIB, True):
+        tffs.flush_caches()
+        data = server.put_random("f", size)
+        assert tffs.read_bytes(server.url("f")) == data
+        assert (tffs.stats()["cached_bytes"] >= size) == kept
+    hits = tffs.stats()["disk_hits"]
+    assert (tffs.read_bytes(server.url("f")), tffs.stats()["disk_hits"]) == (data, hits)
+
+
 def test_a_lowered_limit_is_met(server, epoch):
     files = dataset(server, "a", 16)
     epoch(files, 8 * MIB)
@@ -141,6 +159,21 @@ def test_a_disk_that_takes_no_writes_warns_once_and_still_serves(server, anew, w
         server.log.clear()
         list(map(tffs.read_bytes, new))
     assert downloaded(server) == 0
+
+
+def test_a_directory_that_is_read_only_from_the_start_serves_what_it_has(server, anew, warned, monkeypatch):
+    def open_to_read(path, flags, *args, real=os.open, **named):
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+        return real(path, flags, *args, **named)
+
+    old, new = dataset(server, "old", 2), dataset(server, "new", 2)
+    list(tffs.read_many(old))
+    anew()
+    monkeypatch.setattr(cache_module, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(os, "open", open_to_read)
+    assert list(tffs.read_many([*new, *old])) == [*new.values(), *old.values()]
+    assert (downloaded(server), len(warned())) == (2 * SIZE, 1)
 
 
 def test_a_real_limit_on_file_size_leaves_no_half_written_entry(server, cache):

@@ -88,10 +88,12 @@ class DiskCache:
         with self._guarded():
             header = layout.header(key, description, data)
             space = space_for(len(header) + len(data))
-            if directory.find(key) is not None:
-                directory.remove(key)
             for _ in range(_TRIES):
-                if not evictor.make_room(space, cutoff) or directory.add(key, header, data, evictor.bound) is not False:
+                if not evictor.has_room(space):
+                    self.remove(key)  # another version's, whose space may be enough
+                    if not evictor.make_room(space, cutoff):
+                        return
+                if directory.add(key, header, data, evictor.bound) is not False:
                     return
 
     def remove(self, key: bytes) -> None:
@@ -101,11 +103,12 @@ class DiskCache:
 
     def note_miss(self, key: bytes, size: int, share: float) -> tuple[int, bool]:
         """The cutoff for `put`, and whether an entry of this size is likely to be kept."""
-        if (writable := self._writable()) is not None:
-            directory, evictor = writable
+        directory, evictor = self._directory, self._evictor
+        if directory is not None and evictor is not None:
             with self._guarded():
-                replaces = self.keeps_all or directory.find(key) is not None
-                cutoff = ANY_AGE if replaces else evictor.note_miss(key, share)
+                cutoff = ANY_AGE if self.keeps_all else evictor.note_miss(key, share)
+                if cutoff != ANY_AGE and directory.find(key) is not None:  # it replaces another version
+                    cutoff = ANY_AGE
                 return cutoff, evictor.could_fit(space_for(_USUAL_HEADER + size), cutoff)
         return 0, False
 

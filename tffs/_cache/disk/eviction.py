@@ -84,7 +84,7 @@ class Evictor:
         """A forecast, which evicts nothing."""
         if space + PAGE > self.bound:
             return False
-        return cutoff == ANY_AGE or self._has_room(space) or self._victim(cutoff) is not None or self._has_room(space)
+        return cutoff == ANY_AGE or self.has_room(space) or self._victim(cutoff) is not None or self.has_room(space)
 
     def make_room(self, space: int, cutoff: int) -> bool:
         """Evict until there is this much room. Entries used since `cutoff` go only if the bound has been lowered."""
@@ -93,7 +93,7 @@ class Evictor:
             if used <= self.bound and space + PAGE > self.bound:
                 return False
             victim = self._victim(ANY_AGE if used > self.bound + space + PAGE else cutoff)
-            if self._has_room(space):  # sampling has found space that was lost, or another has made some
+            if self.has_room(space):  # sampling has found space that was lost, or another has made some
                 break
             if victim is None:
                 return False
@@ -103,7 +103,7 @@ class Evictor:
             directory.remove(victim.key)
         return True
 
-    def _has_room(self, space: int) -> bool:
+    def has_room(self, space: int) -> bool:
         return self._directory.used() + space + PAGE <= self.bound
 
     def _victim(self, cutoff: int) -> Found | None:

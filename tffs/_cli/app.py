@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from tffs._base import log
-from tffs._cli import admin, cache, changing, copying, output, reading
+from tffs._cli import admin, cache, changing, copying, output, reading, versions
 
 _app = typer.Typer(add_completion=False, rich_markup_mode=None)
 for _command in (
     *(reading.ls, reading.cat, copying.cp, copying.mv, changing.rm, changing.sync, reading.du, reading.stat),
+    *(versions.restore, versions.update),
     *(admin.mb, admin.sign, admin.plugins),
 ):
     _app.command()(_command)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from tffs import _api
-from tffs._cli import output
+from tffs._cli import flags, output
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, expand, locate, locate_destination
 from tffs._cli.reading import Json, Paths
+from tffs._files import versions
 from tffs._files.paths import real_path
 from tffs._mounts import Location
 from tffs._trees import removal
@@ -28,12 +29,12 @@ def rm(
     recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Remove directories too.")] = False,
     force: Annotated[bool, Option("-f", "--force", help="Say nothing of what is missing.")] = False,
 ) -> None:
-    """Delete files and directories."""
+    """Delete files and directories; PATH#VERSION names a version."""
     with Errors() as errors:
         for path in paths:
             with errors.reported():
                 try:
-                    operands = expand(path)
+                    operands = expand(path, versioned=True)
                 except NotFoundError:
                     if force:
                         continue
@@ -41,6 +42,7 @@ def rm(
                 _remove(locate(path), operands, recursive, errors)
 
 
+@flags.with_attributes
 def sync(
     source: Annotated[str, Argument(metavar="SOURCE", help="A directory.")],
     destination: Annotated[str, Argument(metavar="DESTINATION", help="The directory to make like it.")],
@@ -51,6 +53,8 @@ def sync(
     ] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Copy on this Dask cluster.")] = None,
     json: Json = False,
+    *,
+    given: Mapping[str, Any],
 ) -> None:
     """Make one directory like another, copying only what differs."""
     locate_destination(destination)
@@ -63,6 +67,7 @@ def sync(
             exclude=exclude or (),
             executor=executor,
             progress=bar.show_tree,
+            **given,
         )
     if json:
         return output.record(asdict(result))
@@ -78,9 +83,11 @@ def sync(
 
 def _remove(named: Location, operands: list[Operand], recursive: bool, errors: Errors) -> None:
     files = []
-    for at, stat, _ in operands:
+    for at, stat, _, version in operands:
         with errors.reported():
-            if stat.is_link or not stat.is_dir:
+            if version is not None:
+                versions.remove(at, version)
+            elif stat.is_link or not stat.is_dir:
                 files.append(stat)
             elif recursive:
                 _refuse_dangerous(at)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from tffs._cli import reading, streams
+from tffs._cli import flags, reading, streams
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, locate_destination
-from tffs._files import copy, directories, paths
+from tffs._files import attributes, copy, directories, paths
 from tffs._files.streams.waiting import read_pieces
 from tffs._mounts import Location
 from tffs._trees import moving, overlap, sync
@@ -33,17 +34,23 @@ Destination = Annotated[
 _STANDARD = "-"
 
 
+@flags.with_attributes
 def cp(
     sources: Sources,
     destination: Destination,
     recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Copy directories too.")] = False,
+    *,
+    given: Mapping[str, Any],
 ) -> None:
-    """Copy files; '-' is standard input or output."""
+    """Copy files; '-' is standard input or output, and PATH#VERSION names a version."""
     if _STANDARD in sources and (len(sources) > 1 or destination == _STANDARD):
         raise BadParameter("'-' as a source must be the only one, and needs a file to go to")
     if destination == _STANDARD:
-        return reading.cat(sources)
+        if given:
+            raise BadParameter("standard output takes no attributes")
+        return reading.concatenate(sources, sys.stdout.buffer)
     target, files = locate_destination(destination), []
+    options = attributes.new_file(target, given)
     if (stream := streams.open_stream(target)) is not None:
         with stream:
             if _STANDARD not in sources:
@@ -52,25 +59,26 @@ def cp(
             return copy.to_stream(read_pieces(sys.stdin.buffer), stream)
     if _STANDARD in sources:
         with Bar(wanted=not sys.stdin.isatty()) as bar:
-            copy.to_file(read_pieces(sys.stdin.buffer), target, CreateOptions(), bar.show)
+            copy.to_file(read_pieces(sys.stdin.buffer), target, options, bar.show)
         return None
     with Errors() as errors:
-        operands = list(errors.expand(sources))
+        operands = list(errors.expand(sources, versioned=True))
+        named = {each.at: each.version for each in operands if each.version is not None}
         if not recursive:
             for directory in (each for each in operands if each.stat.is_dir):
                 errors.add(IsDirectoryError("it is a directory; add -r to copy it", directory.at.url))
             operands = [each for each in operands if not each.stat.is_dir]
         for job in _jobs(operands, target, len(sources) > 1, errors, is_move=False):
             with errors.reported():
-                if not job.stat.is_dir and paths.same_file(job.source, job.target):
+                if not (job.stat.is_dir or job.source in named) and paths.same_file(job.source, job.target):
                     raise InvalidArgumentError(f"it is the same file as {job.target.url!r}", job.source.url)
-                if job.stat.is_dir or job.target is target:
-                    _copy_alone(job)
+                if job.stat.is_dir or job.target is target or job.source in named:
+                    _copy_alone(job, options, named.get(job.source))
                 else:
                     files.append(job)
         if files:
             with errors.reported(), Bar() as bar:
-                sync.copy_many(files, target.url, bar.show_tree)
+                sync.copy_many(files, target.url, bar.show_tree, options)
     return None
 
 
@@ -83,13 +91,20 @@ def mv(sources: Sources, destination: Destination) -> None:
             moving.move_many(jobs, destination, bar.show_tree)
 
 
-def _copy_alone(job: Job) -> None:
+def _copy_alone(job: Job, options: CreateOptions, version: str | None) -> None:
     """Copy a directory, or a file to the very name that was given, which may be a link."""
     with Bar() as bar:
         if job.stat.is_dir:
-            sync.copytree(job.source, job.target, overwrite=True, progress=bar.show_tree)
+            sync.copytree(job.source, job.target, overwrite=True, progress=bar.show_tree, options=options)
         else:
-            copy.copy(job.source, job.target, overwrite=True, advance=lambda done: bar.show(done, job.stat.size))
+            copy.copy(
+                job.source,
+                job.target,
+                overwrite=True,
+                advance=lambda done: bar.show(done, job.stat.size),
+                options=options,
+                version=version,
+            )
 
 
 def _jobs(operands: list[Operand], target: Location, several: bool, errors: Errors, *, is_move: bool) -> list[Job]:

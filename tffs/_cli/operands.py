@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -10,13 +11,14 @@ import typer
 
 from tffs._api import default
 from tffs._cli import output
-from tffs._files import directories
+from tffs._files import directories, versions
 from tffs._mounts import Location
 from tffs._trees import globbing
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
 _STATS_AHEAD = 32
+_VERSION = re.compile(r"(.*[^/])#([1-9][0-9]{0,17})", re.DOTALL)
 
 locate = default._locate
 
@@ -25,6 +27,7 @@ class Operand(NamedTuple):
     at: Location
     stat: Stat
     matched: bool = False  # by a wildcard
+    version: str | None = None  # if the path named one
 
 
 class Errors:
@@ -51,18 +54,24 @@ class Errors:
         self._any = True
         output.report(error)
 
-    def expand(self, paths: Iterable[str]) -> Iterator[Operand]:
+    def expand(self, paths: Iterable[str], *, versioned: bool = False) -> Iterator[Operand]:
         for path in paths:
             with self.reported():
-                yield from expand(path)
+                yield from expand(path, versioned=versioned)
 
 
-def expand(path: str) -> list[Operand]:
-    """The path itself if it exists, else what it matches. As in `gcloud storage`, `**` gives files only."""
+def expand(path: str, *, versioned: bool = False) -> list[Operand]:
+    """The path itself if it exists, else what it matches. As in `gcloud storage`, `**` gives files only.
+
+    With `versioned`, a path that does not exist may be a file's name, `#` and a version.
+    """
     at = locate(path)
     try:
         return [Operand(at, _stat(at))]
     except (NotFoundError, NotDirectoryError):
+        if versioned and (named := split_version(at)) is not None:
+            with suppress(*[NotFoundError] if globbing.MAGIC.search(at.path) else []):
+                return [Operand(named[0], versions.stat(*named), version=named[1])]
         if not globbing.MAGIC.search(at.path):
             raise
     matches = globbing.glob(at, links="before **")
@@ -72,6 +81,11 @@ def expand(path: str) -> list[Operand]:
     if not found:
         raise NotFoundError("nothing has this name or matches it as a pattern", path)
     return found
+
+
+def split_version(at: Location) -> tuple[Location, str] | None:
+    found = _VERSION.fullmatch(at.path) if at.store.supports_versions else None
+    return None if found is None else (at.to(found[1]), found[2])
 
 
 def _match(url: str) -> Operand | None:

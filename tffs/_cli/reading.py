@@ -12,13 +12,14 @@ from typing import IO, Annotated
 from typer import Argument, Option
 
 from tffs import _api
-from tffs._cli import output
-from tffs._cli.operands import Errors, Operand
+from tffs._cli import flags, output, versions
+from tffs._cli.operands import Errors, Operand, locate
 from tffs._cli.streams import refuse_own_output
 from tffs._files import directories
 from tffs._files.attributes import presented
 from tffs._files.copy import to_stream
 from tffs._files.streams.waiting import read_pieces
+from tffs._mounts import Location
 from tffs._trees import walking
 from tffs.plugin import Stat
 
@@ -36,34 +37,47 @@ def ls(
     recursive: Annotated[bool, Option("-R", "-r", "--recursive", help="List everything below.")] = False,
     human: Human = False,
     json: Json = False,
+    old: Annotated[bool, Option("-a", "--all-versions", "--versions", help="List each version of each file.")] = False,
+    soft_deleted: Annotated[bool, Option("--soft-deleted", help="List the soft-deleted versions.")] = False,
 ) -> None:
     """List files and directories."""
+
+    def show(at: Location, entries: Iterable[Stat], with_version: bool) -> None:
+        for entry in directories.with_true_sizes(at.store, entries) if long or json else entries:
+            shown = presented(at, entry)
+            is_dir = entry.is_dir or entry.path.endswith("/")
+            path = f"{shown.path}/" if is_dir and not shown.path.endswith("/") else shown.path
+            name = f"{path}#{entry.version}" if with_version and not entry.is_dir else path
+            if json:
+                output.record({**_fields(shown), "path": path, "is_dir": is_dir})
+            elif long:
+                size = "" if is_dir else output.size(entry.size, human=human)
+                output.line(f"{size:>13}  {_time(entry.mtime_ns):20}  {name}")
+            else:
+                output.line(name)
+
     with Errors() as errors:
-        for operand in errors.expand(paths or ["."]):
+        if old or soft_deleted:
+            for path in paths or ["."]:
+                with errors.reported():
+                    at = locate(path)
+                    show(at, versions.listed(at, recursive=recursive, soft_deleted=soft_deleted), True)
+            return
+        for operand in errors.expand(paths or ["."], versioned=True):
             with errors.reported():
-                entries = _listed(operand, recursive, errors)
-                for entry in directories.with_true_sizes(operand.at.store, entries) if long or json else entries:
-                    shown = presented(operand.at, entry)
-                    is_dir = entry.is_dir or entry.path.endswith("/")
-                    path = f"{shown.path}/" if is_dir and not shown.path.endswith("/") else shown.path
-                    if json:
-                        output.record({**_fields(shown), "path": path, "is_dir": is_dir})
-                    elif long:
-                        size = "" if is_dir else output.size(entry.size, human=human)
-                        output.line(f"{size:>13}  {_time(entry.mtime_ns):20}  {path}")
-                    else:
-                        output.line(path)
+                show(operand.at, _listed(operand, recursive, errors), operand.version is not None)
 
 
+@flags.with_keys
 def cat(paths: Paths) -> None:
-    """Write files to standard output."""
+    """Write files to standard output; PATH#VERSION names a version."""
     concatenate(paths, sys.stdout.buffer)
 
 
 def concatenate(paths: list[str], target: IO[bytes]) -> None:
     with Errors() as errors:
-        for operand in errors.expand(paths):
-            with errors.reported(), _api.open(operand.at.url, "rb") as file:
+        for operand in errors.expand(paths, versioned=True):
+            with errors.reported(), _api.open(operand.at.url, "rb", version=operand.version) as file:
                 refuse_own_output(file, target, operand.at.url)
                 to_stream(read_pieces(file), target)
 
@@ -76,7 +90,7 @@ def du(
 ) -> None:
     """Add up the bytes under each path."""
     with Errors() as errors:
-        for at, found, _ in errors.expand(paths or ["."]):
+        for at, found, *_ in errors.expand(paths or ["."]):
             with errors.reported():
                 size = files = 0
                 entries = walking.entries(at, follow_links=False, onerror=errors.add) if found.is_dir else [found]
@@ -89,10 +103,11 @@ def du(
                     output.line(f"{output.size(size, human=human):<13}  {at.url}")
 
 
+@flags.with_keys
 def stat(paths: Paths, json: Json = False) -> None:
     """Show all that is known of files."""
     with Errors() as errors:
-        for at, found, _ in errors.expand(paths):
+        for at, found, *_ in errors.expand(paths, versioned=True):
             shown = presented(at, found)
             if json:
                 output.record(_fields(shown))
@@ -106,6 +121,8 @@ def stat(paths: Paths, json: Json = False) -> None:
                 "crc32c": None if shown.crc32c is None else f"{shown.crc32c:08x}",
                 "content type": shown.content_type,
                 "content encoding": shown.content_encoding,
+                "noncurrent since": _time(shown.deleted_ns or 0) or None,
+                **{name.replace("_", " "): value for name, value in shown.attributes.items()},
                 **{f"metadata.{key}": value for key, value in sorted(shown.metadata.items())},
             }
             for label, value in rows.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
@@ -31,8 +31,9 @@ def restore(
     deleted_after: datetime | str | None,
     overwrite: bool,
     dry_run: bool,
+    matches: Callable[[str], bool] | None = None,
 ) -> list[Stat]:
-    """The versions that were brought back, in the order of their paths."""
+    """The versions that were brought back, in the order of their paths. `matches` chooses among a tree's."""
     if version is not None and deleted_after is not None:
         raise InvalidArgumentError("version and deleted_after both choose what to restore; give one", at.url)
     name = None if version is None else versions.checked(at, version)
@@ -46,7 +47,10 @@ def restore(
     if is_file:
         steps = _file_steps(at, list(found), name, after * 1000, overwrite)
     else:  # all of it is listed first, or the listing might meet what this call has replaced
-        steps = list(_tree_steps(found, after * 1000, overwrite))
+        chosen = [each for each in found if matches is None or matches(each.path)]
+        if not chosen:
+            raise NotFoundError("no version under it matches the pattern", at.url)
+        steps = list(_tree_steps(chosen, after * 1000, overwrite))
     if dry_run:
         return [step.wanted for step in steps]
     failures = Failures()

@@ -24,7 +24,7 @@ from tffs._filesystem import FileSystem
 from tffs._mounts import Location
 from tffs._trees import walking
 from tffs.errors import AlreadyExistsError, NotDirectoryError, NotFoundError, OpError, UnimplementedError
-from tffs.fsspec import _callers, _coroutines, _files, _listing, _options, _reading, _removing, _transfers
+from tffs.fsspec import _callers, _coroutines, _files, _listing, _options, _reading, _removing, _transfers, _versions
 from tffs.fsspec._arguments import (
     FILES_AHEAD,
     Offsets,
@@ -56,6 +56,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
     protocol: tuple[str, ...]
     _scheme: ClassVar[str]
     _rooted = True  # whether a leading slash means something
+    _takes_generations = False  # whether `version_aware` is an option of the adapter, and not a setting
     _configuration = _Configuration()
     _extra_tokenize_attributes = ("_configuration",)
 
@@ -64,6 +65,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         self.asynchronous = bool(options.get("asynchronous"))
         self._loop = options.get("loop")
         own = {name: value for name, value in options.items() if name not in _FSSPEC_OPTIONS}
+        self.version_aware = bool(own.pop("version_aware", False)) if self._takes_generations else False
         self._core = _core or _api.filesystem(self._scheme, **self._settings(own))
 
     @staticmethod
@@ -100,22 +102,41 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         return self._at(path).url
 
     def info(self, path: PathArg, **kwargs: Any) -> Info:
-        return _listing.info_of(self._at(path), kwargs)
+        path, options = _versions.split(self, path, kwargs)
+        return _listing.info_of(self._at(path), options)
 
     def exists(self, path: PathArg, **kwargs: Any) -> bool:
-        return _listing.exists(self._at(path), kwargs)
+        path, options = _versions.split(self, path, kwargs)
+        return _listing.exists(self._at(path), options)
 
     def isfile(self, path: PathArg) -> bool:
-        return directories.isfile(self._at(path))
+        return self.exists(path) if _versions.names_one(self, path) else directories.isfile(self._at(path))
 
     def isdir(self, path: PathArg) -> bool:
         return directories.isdir(self._at(path))
 
     def modified(self, path: PathArg) -> datetime:
-        return modified(directories.stat(self._at(path)))
+        return (
+            self.info(path)["mtime"] if _versions.names_one(self, path) else modified(directories.stat(self._at(path)))
+        )
+
+    def getxattr(self, path: PathArg, attr: str) -> str:
+        return str(self.info(path).get("metadata", {})[attr])
+
+    def setxattrs(
+        self,
+        path: PathArg,
+        content_type: str | None = None,
+        content_encoding: str | None = None,
+        fixed_key_metadata: object = None,
+        **metadata: str | None,
+    ) -> dict[str, str]:
+        """Change attributes in place, and return all the metadata. None removes a key."""
+        given = {"content_type": content_type, "content_encoding": content_encoding}
+        return _versions.setxattrs(self, path, given, fixed_key_metadata, metadata)
 
     def sign(self, path: PathArg, expiration: float = 100, *, method: str = "GET", **kwargs: Any) -> str:
-        _options.check("sign", kwargs, self._url(path))
+        _options.check("sign", _versions.split(self, path, kwargs)[1], self._url(path))
         return self._core.signed_url(self._url(path), expires=expiration, method=method)
 
     def invalidate_cache(self, path: PathArg | None = None) -> None:
@@ -145,7 +166,11 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
             directories.rmdir(at)
 
     def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
+        old = kwargs.pop("versions", False)
         _options.check("list", kwargs, self._url(path))
+        if old:
+            found = _versions.listed(self, self._at(path), prefix, 1, True)
+            return list(found.values() if detail else found)
         return _listing.ls(self._at(path), detail, prefix)
 
     def walk(
@@ -179,8 +204,12 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         follow_links: bool = False,
         **kwargs: Any,
     ) -> Any:
+        old = kwargs.pop("versions", False)
         _options.check("list", kwargs, self._url(path))
-        found = _listing.find(self._at(path), maxdepth, withdirs, prefix, follow_links=follow_links)
+        if old:
+            found = _versions.find_all(self, self._at(path), prefix, maxdepth, withdirs)
+        else:
+            found = _listing.find(self._at(path), maxdepth, withdirs, prefix, follow_links=follow_links)
         return found if detail else list(found)
 
     def glob(self, path: PathArg, maxdepth: int | None = None, **kwargs: Any) -> Any:
@@ -217,6 +246,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         autocommit: bool | None = None,
         **options: Any,
     ) -> Any:
+        path, named = _versions.split(self, path, options)
         codec = get_compression(self._spelled(path), compression)
         return _files.open_file(
             self,
@@ -225,7 +255,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
             compr[codec] if codec else None,
             (encoding or "utf-8", errors, newline),
             autocommit,
-            options,
+            named,
         )
 
     def _open(self, path: PathArg, mode: str = "rb", **options: Any) -> Any:
@@ -281,7 +311,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
     # Deleting, copying and moving
 
     def rm_file(self, path: PathArg, **kwargs: Any) -> None:
-        _removing.rm_file(self._at(path), kwargs)
+        _removing.rm_file(self, path, kwargs)
 
     def rm(self, path: Paths, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
         """Of several names, those that are missing are passed over. A bucket is emptied, and never removed."""
@@ -303,11 +333,12 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
         _transfers.put_file(_disk()._at(lpath), self._at(rpath), open_target, callback)
 
     def cp_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
-        _options.check("copy", options, self._url(path1))
-        _transfers.cp_file(self._at(path1), self._at(path2))
+        path1, named = _versions.split(self, path1, options)
+        _options.check("write", _versions.split(self, path2, {})[1], self._url(path2))
+        _transfers.cp_file(self._at(path1), self._at(path2), named)
 
     def mv_file(self, path1: PathArg, path2: PathArg, **options: Any) -> None:
-        _options.check("move", options, self._url(path1))
+        _options.check("move", _versions.split(self, path1, options)[1], self._url(path1))
         _transfers.mv_file(self._at(path1), self._at(path2))
 
     def get(
@@ -348,7 +379,7 @@ class Adapter(AsyncFileSystem):  # type: ignore[misc]
 
         def copy_file(source: str, target: str, **_: Any) -> None:
             try:
-                self.cp_file(source, target)
+                self.cp_file(source, target, **options)
             except NotFoundError:
                 if on_error != "ignore" or self.exists(source):
                     raise

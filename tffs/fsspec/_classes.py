@@ -21,6 +21,7 @@ class GsFileSystem(Adapter):
     protocol: tuple[str, ...] = ("tffs", "tffs+gs", "gs", "gcs")
     _scheme = "gs"
     _rooted = False
+    _takes_generations = True
     _settings = staticmethod(_gcsfs.settings)
 
 
@@ -29,6 +30,7 @@ class RamFileSystem(Adapter):
 
     protocol: tuple[str, ...] = ("tffs+ram", "ram")
     _scheme = "ram"
+    _takes_generations = True
     _rooted = False
 
 
@@ -86,6 +88,7 @@ def _distinct(*names: str) -> tuple[str, ...]:
 def _restore(scheme: str, plain: bool, core: FileSystem, options: dict[str, Any], token: str) -> Adapter:
     adapter = class_for(scheme, plain)(_core=core, asynchronous=options.get("asynchronous"), skip_instance_cache=True)
     adapter.storage_options, adapter._fs_token_ = options, token
+    adapter.version_aware = adapter._takes_generations and bool(options.get("version_aware"))
     return adapter
 
 

@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 _MIRRORED = (
     *("cat", "cat_file", "cat_ranges", "copy", "cp_file", "du", "exists", "expand_path", "find", "get", "get_file"),
     *("glob", "info", "isdir", "isfile", "ls", "makedirs", "mkdir", "mv", "mv_file", "pipe", "pipe_file", "put"),
-    *("put_file", "rm", "rm_file", "rmdir", "size", "sizes"),
+    *("put_file", "rm", "rm_file", "rmdir", "size", "sizes", "getxattr", "setxattrs"),
 )
 
 

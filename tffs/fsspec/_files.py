@@ -18,7 +18,7 @@ from tffs._files.streams.base import MODES, check_text_arguments
 from tffs._files.streams.reading import BinaryReader, UnderText, open_reader
 from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import AbortedError, FailedPreconditionError, InvalidArgumentError
-from tffs.fsspec import _callers, _options
+from tffs.fsspec import _callers, _options, _versions
 from tffs.fsspec._info import Info
 
 if TYPE_CHECKING:
@@ -54,9 +54,13 @@ def open_file(
 
 
 class ReadFile(BinaryReader):
-    def __init__(self, fs: AbstractFileSystem, path: str, if_version: str | None, raw: bool) -> None:
-        super().__init__(open_reader(fs._at(path), if_version, raw).detach(), BUFFER)
-        self.fs, self.path, self._undecoded = fs, path, raw
+    def __init__(
+        self, fs: AbstractFileSystem, path: str, if_version: str | None, raw: bool, may_be_old: bool = False
+    ) -> None:
+        at = fs._at(path)
+        known = _versions.find(at, if_version) if may_be_old else None
+        super().__init__(open_reader(at, if_version, raw, known).detach(), BUFFER)
+        self.fs, self.path, self._undecoded, self._may_be_old = fs, path, raw, may_be_old
 
     @cached_property
     def size(self) -> int:
@@ -68,14 +72,14 @@ class ReadFile(BinaryReader):
 
     @property
     def details(self) -> Info:
-        info: Info = self.fs.info(self.path)
+        info: Info = self.fs.info(self.path, generation=self.version if self._may_be_old else None)
         return info
 
     def info(self) -> Info:
         return self.details
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return ReadFile, (self.fs, self.path, self.version, self._undecoded), (self.tell(),)
+        return ReadFile, (self.fs, self.path, self.version, self._undecoded, self._may_be_old), (self.tell(),)
 
     def __setstate__(self, state: tuple[int]) -> None:
         self.seek(*state)

@@ -24,8 +24,6 @@ _BEARER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._~+/-]*=*")
 def settings(options: Mapping[str, Any]) -> dict[str, Any]:
     """The GCS driver's settings. A name that neither library knows is left for the core to refuse."""
     rest = {name: value for name, value in options.items() if value is not None and name not in _IGNORED}
-    if rest.pop("version_aware", False):
-        raise UnimplementedError("tffs reads only the current version of an object; use gcsfs for version_aware=True")
     meant = _identity(rest.pop("token", "google_default"))
     if payer := rest.pop("requester_pays", False):
         project = options.get("project") or os.environ.get("GCSFS_DEFAULT_PROJECT")

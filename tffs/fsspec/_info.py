@@ -23,6 +23,12 @@ def describe(stat: Stat) -> Info:
         "crc32c": None if stat.crc32c is None else base64.b64encode(stat.crc32c.to_bytes(4)).decode(),
         "contentType": stat.content_type,
         "contentEncoding": stat.content_encoding,
+        "storageClass": stat.storage_class,
+        "cacheControl": stat.cache_control,
+        "contentDisposition": stat.content_disposition,
+        "customTime": stat.attributes.get("custom_time"),
+        "kmsKeyName": stat.kms_key,
+        "timeDeleted": stat.deleted_ns and _text(datetime.fromtimestamp(stat.deleted_ns / 1e9, UTC)),
         "metadata": attributes.user_metadata(stat),
     }
     return {
@@ -32,7 +38,7 @@ def describe(stat: Stat) -> Info:
         "stored_size": stat.size,
         "type": "file",
         "mtime": time,
-        "updated": time.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        "updated": _text(time),
         **{name: value for name, value in optional.items() if value},
     }
 
@@ -47,3 +53,7 @@ def is_directory(info: Info | None) -> bool:
 
 def modified(stat: Stat) -> datetime:
     return datetime.fromtimestamp(stat.mtime_ns / 1e9, UTC)
+
+
+def _text(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")

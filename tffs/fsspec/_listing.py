@@ -16,7 +16,7 @@ from tffs._mounts import Location
 from tffs._trees import walking
 from tffs._trees.listings import Listing
 from tffs.errors import FileChangedError, InvalidArgumentError, NotDirectoryError, NotFoundError, PermissionDeniedError
-from tffs.fsspec import _options
+from tffs.fsspec import _options, _versions
 from tffs.fsspec._arguments import Paths, as_list, check_depth
 from tffs.fsspec._info import Info, describe, directory, is_directory
 
@@ -26,6 +26,8 @@ Links = Literal["all", "named", "none"]
 
 def info_of(at: Location, options: Mapping[str, Any]) -> Info:
     version = _options.version("stat", options, at.url)
+    if (named := _versions.find(at, options.get("generation"))) is not None:
+        return describe(named)
     stat = directories.stat(at, fresh=bool(options.get("refresh")) or version is not None)
     if version not in (None, stat.version):
         raise FileChangedError(f"it is no longer at version {version}", at.url)
@@ -36,6 +38,8 @@ def exists(at: Location, options: Mapping[str, Any]) -> bool:
     version = _options.version("stat", options, at.url)
     if version is None:
         return directories.exists(at)
+    if _versions.find(at, options.get("generation")) is not None:
+        return True
     return (stat := at.store.find(at.path)) is not None and stat.version == version
 
 
@@ -102,6 +106,8 @@ def expand(
 
     def expand_one(path: str) -> dict[str, Info | None]:
         found: dict[str, Info | None]
+        if _versions.names_one(fs, path):
+            return {path: None}
         if not is_pattern(fs._at(path)):
             found = below(path, maxdepth) if recursive and not is_unfollowed_link(path) else {}
             return found or {path: None}

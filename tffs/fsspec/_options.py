@@ -11,18 +11,22 @@ from tffs.errors import InvalidArgumentError, UnimplementedError
 
 Call = Literal["read", "write", "copy", "move", "delete", "stat", "list", "sign"]
 
+_FIXED_KEYS = ("cache_control", "content_disposition", "content_encoding", "custom_time")
+# tffs's keyword for each option that sets an attribute.
+_ATTRIBUTES = {name: name for name in (*_FIXED_KEYS, "acl", "kms_key", "storage_class")} | {"kms_key_name": "kms_key"}
 # The calls that honour each option. All others refuse it.
 _HONOURED: dict[str, tuple[Call, ...]] = {
-    "generation": ("read", "delete", "stat"),
+    "generation": ("read", "copy", "delete", "stat"),
     "if_version": ("read", "write", "delete", "stat"),
     "if_generation_match": ("read", "write", "delete", "stat"),
-    # These four mean nothing to some of their calls, to which libraries pass them all the same.
-    "content_type": ("read", "write"),
-    "metadata": ("read", "write"),
+    # These mean nothing to some of their calls, to which libraries pass them all the same.
+    "content_type": ("read", "write", "copy"),
+    "metadata": ("read", "write", "copy"),
     "raw": ("read", "write", "copy", "move", "stat", "list"),
     "overwrite": ("read", "write"),
-    **dict.fromkeys(("acl", "fixed_key_metadata", "kms_key_name", "storage_class"), ()),
-    **dict.fromkeys(("encryption_key", "version_id", "versions", "cache_control", "CacheControl"), ()),
+    **dict.fromkeys((*_ATTRIBUTES, "fixed_key_metadata"), ("write", "copy")),
+    # `ls` and `find` take `versions` out of their options.
+    **dict.fromkeys(("encryption_key", "version_id", "versions", "CacheControl"), ()),
 }
 # A name with one of these words in it tunes what tffs does in its own way.
 _TUNING = frozenset(
@@ -60,7 +64,11 @@ def version(call: Call, options: Mapping[str, Any], url: str) -> str | None:
 def open_arguments(mode: str, options: Mapping[str, Any], url: str) -> tuple[str, dict[str, Any]]:
     """The mode and the arguments for tffs's `open`."""
     if "r" in mode:
-        return mode, {"if_version": version("read", options, url), "raw": options.get("raw", False)}
+        return mode, {
+            "if_version": version("read", options, url),
+            "raw": options.get("raw", False),
+            "may_be_old": bool(options.get("generation")),
+        }
     wanted = version("write", options, url)
     if wanted == "0":
         mode, wanted = "xb", None
@@ -69,7 +77,23 @@ def open_arguments(mode: str, options: Mapping[str, Any], url: str) -> tuple[str
     content_type = options.get("content_type")
     if content_type is None and mode != "ab":
         content_type, _ = mimetypes.guess_type("name" + "".join(PurePosixPath(url).suffixes[-2:]))
-    return mode, {"if_version": wanted, "content_type": content_type, "metadata": options.get("metadata")}
+    return mode, {**attributes(options, url), "if_version": wanted, "content_type": content_type}
+
+
+def attributes(options: Mapping[str, Any], url: str) -> dict[str, Any]:
+    """What the options of a write or a copy set, in tffs's keywords."""
+    names = {**_ATTRIBUTES, "content_type": "content_type", "metadata": "metadata"}
+    given = {keyword: options[name] for name, keyword in names.items() if options.get(name)}
+    return fixed_keys(options.get("fixed_key_metadata"), url) | given
+
+
+def fixed_keys(given: object, url: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InvalidArgumentError("fixed_key_metadata must be a dict", url)
+    for name in given or ():
+        if name not in _FIXED_KEYS:
+            raise UnimplementedError(f"tffs cannot set {name!r} in fixed_key_metadata; use gcsfs for this call", url)
+    return dict(given or {})
 
 
 def _is_default(name: str, value: object) -> bool:

@@ -14,7 +14,7 @@ from tffs._base.uri import PathArg
 from tffs._files import bulk
 from tffs._trees.read_many import read_many
 from tffs.errors import IsDirectoryError, NotDirectoryError, NotFoundError, OpError
-from tffs.fsspec import _options
+from tffs.fsspec import _options, _versions
 from tffs.fsspec._arguments import FILES_AHEAD, as_range
 from tffs.fsspec._files import ReadFile
 
@@ -24,6 +24,7 @@ _MISSING = NotFoundError | IsDirectoryError | NotDirectoryError
 def cat_file(
     fs: AbstractFileSystem, path: PathArg, start: int | None, end: int | None, options: Mapping[str, Any]
 ) -> bytes:
+    path, options = _versions.split(fs, path, options)
     at = fs._at(path, explains_missing=False)
     _, arguments = _options.open_arguments("rb", options, at.url)
     if arguments["if_version"] is not None:
@@ -56,7 +57,7 @@ def cat(
         except OpError as error:
             return checked(error)
 
-    if options:
+    if options or any(_versions.names_one(fs, name) for name in names if fs.version_aware):
         results = list(fs._at("").store.map(read, names, FILES_AHEAD))
     else:
         with closing(read_many(names, partial(fs._at, explains_missing=False), True)) as contents:
@@ -80,7 +81,7 @@ def cat_ranges(
         parts: list[Any]
         try:
             at = fs._at(path, explains_missing=False)
-            if arguments["if_version"] is not None:
+            if arguments["if_version"] is not None or _versions.names_one(fs, path):
                 parts = [cat_file(fs, path, start, end, options) for start, end in own]
             else:
                 parts = [bulk.read_bytes(at, raw)] if own == [(0, None)] else bulk.read_ranges(at, own, raw)

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from fsspec import AbstractFileSystem
 
 from tffs._base.uri import PathArg
-from tffs._files import directories
+from tffs._files import directories, versions
 from tffs._files.paths import is_link, same_file
 from tffs._mounts import Location
 from tffs._trees import removal
 from tffs.errors import FileChangedError, InvalidArgumentError, NotFoundError, UnimplementedError
-from tffs.fsspec import _options
+from tffs.fsspec import _options, _versions
 from tffs.fsspec._arguments import FILES_AHEAD
 from tffs.fsspec._info import is_directory
 from tffs.fsspec._listing import expand, topmost
 from tffs.plugin import Stat
 
 
-def rm_file(at: Location, options: Mapping[str, Any]) -> None:
+def rm_file(fs: AbstractFileSystem, path: PathArg, options: Mapping[str, Any]) -> None:
+    """Only with `version_aware` is a generation a version to delete for good, and otherwise a precondition."""
+    path, options = _versions.split(fs, path, options)
+    at = fs._at(path)
     version = _options.version("delete", options, at.url)
     if version is None:
         directories.remove(at)
+    elif fs.version_aware and options.get("generation"):
+        versions.remove(at, version)
     elif not at.store.supports_if_version:
         raise UnimplementedError("this store cannot guarantee a file's version; delete it without generation=", at.url)
     elif directories.file_stat(at, fresh=True).version != version:
@@ -39,8 +45,10 @@ def rm(
     if _options.version("delete", options, top.url) is not None:
         if len(paths) != 1 or recursive:
             raise UnimplementedError("a generation is one file's; call rm_file for each", top.url)
-        rm_file(top, options)
+        rm_file(fs, paths[0], options)
         return
+    if len(paths) > 1 or recursive:
+        paths = _without_generations(fs, paths)
     whole = recursive and maxdepth is None
     if recursive:
         for path in paths:
@@ -62,6 +70,17 @@ def rm(
         removed = list(top.store.map(removal.remove_file_and_tree, named, FILES_AHEAD))
         if not any(removed) and trees and not files:
             raise NotFoundError("no such file or directory", fs._url(trees[0]))
+
+
+def _without_generations(fs: AbstractFileSystem, paths: list[PathArg]) -> list[PathArg]:
+    """Delete those that name a generation, and return the others."""
+
+    def remove(path: PathArg) -> None:
+        with suppress(*[NotFoundError] if len(paths) > 1 else []):
+            rm_file(fs, path, {})
+
+    list(fs._at("").store.map(remove, [path for path in paths if _versions.names_one(fs, path)], FILES_AHEAD))
+    return [path for path in paths if not _versions.names_one(fs, path)]
 
 
 def refuse_working_directory(at: Location) -> None:

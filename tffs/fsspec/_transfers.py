@@ -11,12 +11,13 @@ from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.utils import other_paths
 
-from tffs._files import copy, directories
+from tffs._files import attributes, copy, directories
 from tffs._files.paths import make_parent, strictly_inside
 from tffs._mounts import Location
 from tffs._trees import moving, overlap, scheduler
 from tffs._trees.job import Job
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotEmptyError
+from tffs.fsspec import _options, _versions
 from tffs.fsspec._arguments import Paths, as_list, is_single
 from tffs.fsspec._info import is_directory
 from tffs.fsspec._listing import Links, expand, is_pattern
@@ -53,7 +54,7 @@ def plan(
         listed = [(name, None) for name in sources]
     if listed and is_single(target):
         root = targets[0]
-        if not single or is_pattern(fs._at(sources[0])):
+        if not single or (is_pattern(fs._at(sources[0])) and not _versions.names_one(fs, sources[0])):
             into = len(listed) == 1
         else:
             into = not sources[0].endswith("/") and (root.endswith("/") or other.isdir(root))
@@ -97,6 +98,10 @@ def run(planned: Plan, call: Callable[..., None], callback: Any, options: Mappin
 
 
 def mv(fs: AbstractFileSystem, path1: Paths, path2: Paths, recursive: bool, maxdepth: int | None) -> None:
+    if fs.version_aware:
+        path1 = path1 if is_single(path1) else as_list(path1)
+        for path in as_list(path1):
+            _options.check("move", _versions.split(fs, path, {})[1], fs._url(path))
     if is_single(path1) and is_single(path2):
         source, target = (fs._spelled(as_list(path)[0]) for path in (path1, path2))
         if source.rstrip("/") == target.rstrip("/") and fs.exists(source):
@@ -151,10 +156,12 @@ def put_file(source: Location, target: Location, open_target: Callable[[], Any],
             copy.to_stream(content, file, advancing(callback, lambda: directories.stat(source).size))
 
 
-def cp_file(source: Location, target: Location) -> None:
+def cp_file(source: Location, target: Location, options: Mapping[str, Any]) -> None:
+    version = _options.version("copy", options, source.url)
+    wanted = attributes.new_file(target, _options.attributes(options, target.url))
     make_parent(target)
     try:
-        copy.copy(source, target, overwrite=True)
+        copy.copy(source, target, overwrite=True, options=wanted, version=version)
     except IsDirectoryError:
         if directories.isfile(source):
             raise

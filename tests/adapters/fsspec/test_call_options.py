@@ -39,7 +39,7 @@ def call(request, gs, server, tmp_path):
 
 
 def test_an_option_that_would_be_dropped_is_refused_and_tuning_is_not(call, server):
-    for name in "encryption_key", "storage_class", "cache_control", "if_metageneration_match", "ContentType":
+    for name in "encryption_key", "version_id", "CacheControl", "if_metageneration_match", "ContentType":
         with pytest.raises(errors.UnimplementedError, match=name) as caught:
             call(**{name: "hush"})
         assert "hush" not in str(caught.value)

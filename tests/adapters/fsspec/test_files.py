@@ -130,8 +130,8 @@ def test_gcsfs_arguments_of_open(gs, server):
     gs.pipe(path, b"two", if_generation_match=int(info["generation"]))
     with pytest.raises(tffs.errors.FileChangedError):
         gs.pipe(path, b"three", if_generation_match=info["generation"])
-    with pytest.raises(tffs.errors.UnimplementedError, match="kms_key_name"):
-        gs.open(path, "wb", kms_key_name="key")
+    with pytest.raises(tffs.errors.UnimplementedError, match="encryption_key"):
+        gs.open(path, "wb", encryption_key="key")
     assert server.get("a.csv") == b"two"
 
 

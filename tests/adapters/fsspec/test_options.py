@@ -58,7 +58,6 @@ def test_requester_pays(server, options):
         ({"token": '{"private_key": "secret"}'}, "cannot be used"),
         ({"token": "browser"}, "gcloud auth"),
         ({"token": "anon", "anonymous": False}, "twice"),
-        ({"version_aware": True}, "current version"),
         ({"tokn": "secret"}, "no setting 'tokn'"),
     ],
 )

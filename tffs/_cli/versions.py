@@ -1,0 +1,135 @@
+"""Old versions and attributes in the command: what `ls --versions` lists, restore, and update."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from itertools import chain
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from tffs._cli import flags, output
+from tffs._cli.operands import Errors, locate, split_version
+from tffs._files import update as updating
+from tffs._files import versions
+from tffs._mounts import Location
+from tffs._trees import globbing, walking
+from tffs._trees import restore as restoring
+from tffs.errors import IsDirectoryError, NotFoundError, OpError
+from tffs.plugin import Stat
+
+_Paths = Annotated[list[str], Argument(metavar="PATH", help="Paths or wildcards.", show_default=False)]
+_FILES_AHEAD = 32
+_NO_MATCH = "no version has this name or matches it as a pattern"
+
+
+def listed(at: Location, *, recursive: bool, soft_deleted: bool) -> Iterator[Stat]:
+    """Without `recursive`, what lies deeper in a directory is shown as its subdirectories."""
+    top, matches = _selection(at)
+    is_file, found = versions.listed(top, soft_deleted=soft_deleted)
+    chosen = (each for each in found if each.soft_deleted == soft_deleted and (matches is None or matches(each.path)))
+    if matches is not None:
+        if (first := next(chosen, None)) is None:
+            raise NotFoundError(_NO_MATCH, at.url)
+        yield from chain([first], chosen)
+        return
+    last = None
+    for stat in chosen:
+        end = -1 if is_file or recursive else stat.path.find("/", len(at.prefix))
+        if end < 0 and stat.path != at.prefix:
+            yield stat
+        elif end >= 0 and last != stat.path[:end]:
+            yield Stat(path=(last := stat.path[:end]), is_dir=True)
+
+
+@flags.with_keys
+def restore(
+    paths: _Paths,
+    dry_run: Annotated[bool, Option("-n", "--dry-run", help="Change nothing, and list what would be done.")] = False,
+    overwrite: Annotated[bool, Option("--allow-overwrite", help="Replace live files too.")] = False,
+    deleted_after: Annotated[
+        str | None,
+        Option("--deleted-after-time", metavar="TIME", help="Only what was replaced or deleted after this time."),
+    ] = None,
+) -> None:
+    """Bring back deleted or overwritten files; PATH#VERSION names a version."""
+    with Errors() as errors:
+        for path in paths:
+            with errors.reported():
+                at, version = locate(path), None
+                if (named := split_version(at)) is not None and not _has_versions(at):
+                    at, version = named
+                top, matches = (at, None) if version is not None else _selection(at)
+                done = restoring.restore(
+                    top,
+                    version=version,
+                    deleted_after=deleted_after,
+                    overwrite=overwrite,
+                    dry_run=dry_run,
+                    matches=matches,
+                )
+                for stat in done:
+                    output.line(f"{'would restore' if dry_run else 'restored'} {at.to(stat.path).url}#{stat.version}")
+
+
+@flags.with_attributes
+def update(
+    paths: _Paths,
+    recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Change all files in directories too.")] = False,
+    removed: Annotated[
+        str | None, Option("--remove-custom-metadata", metavar="KEY,...", help="Remove these keys.")
+    ] = None,
+    *,
+    given: Mapping[str, Any],
+) -> None:
+    """Change the attributes of files in place; an empty value removes one."""
+    changes = {name: None if value == "" else value for name, value in given.items()}
+    if removed is not None:
+        changes["metadata"] = dict.fromkeys(removed.split(",")) | given.get("metadata", {})
+    if not changes:
+        raise BadParameter("nothing to change; give a flag such as --cache-control")
+
+    def change(at: Location) -> OpError | None:
+        try:
+            updating.set_attributes(at, changes, None, None)
+        except OpError as error:
+            return error
+        return None
+
+    with Errors() as errors:
+        for at, stat, *_ in errors.expand(paths):
+            with errors.reported():
+                if stat.is_dir and not recursive:
+                    raise IsDirectoryError("it is a directory; add -r to change all its files", at.url)
+                entries = walking.entries(at, follow_links=False, onerror=errors.add) if stat.is_dir else [stat]
+                files = (at.to(each.path) for each in entries if not (each.is_dir or each.path.endswith("/")))
+                for error in filter(None, at.store.map(change, files, _FILES_AHEAD)):
+                    errors.add(error)
+
+
+def _has_versions(at: Location) -> bool:
+    try:
+        versions.listed(at, soft_deleted=True)
+    except NotFoundError:
+        return False
+    return True
+
+
+def _selection(at: Location) -> tuple[Location, Callable[[str], bool] | None]:
+    """What to list, and for a pattern which paths it wants. An ordinary glob would see only the live files."""
+    if (magic := globbing.MAGIC.search(at.path)) is None or ("/" in at.path[: magic.start()] and _has_versions(at)):
+        return at, None
+    parts = at.path.split("/")
+
+    def matches(path: str) -> bool:
+        reached = {0}  # how many parts of the pattern the names so far can have used up
+        for name in path.split("/"):
+            for index, part in enumerate(parts):
+                if index in reached and part == "**":
+                    reached.add(index + 1)
+            fitting = {index for index in reached if index < len(parts) and fnmatchcase(name, parts[index])}
+            reached = {index + 1 for index in fitting} | {index for index in fitting if parts[index] == "**"}
+        return len(parts) in reached
+
+    return at.to(at.path[: at.path.rfind("/", 0, magic.start()) + 1]), matches

@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 
-.PHONY: quickstart test test-model test-torch lint format bench clean soak-transport
+.PHONY: quickstart test test-model test-torch lint format bench clean soak-transport soak test-lines
 
 quickstart: $(VENV)/.extra-emulator
 	$(BIN)/python examples/quickstart.py
@@ -18,6 +18,12 @@ test-model: $(VENV)/.extra-dev
 test-torch: $(VENV)/.extra-dev
 	$(INSTALL) 'torch==2.13.0'
 	scripts/offline $(BIN)/python -m pytest tests/torch
+
+test-lines: $(VENV)/.extra-dev
+	EVERY_LINE=1 scripts/offline $(BIN)/python -m pytest -n 2 tests/endurance -k 'any_line or wherever' $(ARGS)
+
+soak: $(VENV)/.extra-dev
+	scripts/offline $(BIN)/python -m tests.endurance.soak $(ARGS)
 
 soak-transport: $(VENV)/.extra-dev
 	scripts/offline $(BIN)/python -m tests.transport.soak $(ARGS)

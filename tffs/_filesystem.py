@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import IO, TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from tffs import _mounts
 from tffs._base import uri
+from tffs._base.frames import release_frames
 from tffs._base.setup import setup_lock
 from tffs._base.uri import PathArg
 from tffs._files import bulk, directories, update, versions
@@ -196,8 +198,13 @@ class FileSystem:
             except OSError as error:
                 raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
         given = {"content_type": content_type, "metadata": metadata, **attributes}
-        with Writer(at, create_options(at, "w", if_version, given)) as writer:
-            writer.write(view)
+        earlier = sys.exception()
+        try:
+            with Writer(at, create_options(at, "w", if_version, given)) as writer:
+                writer.write(view)
+        except OpError as error:
+            release_frames(error, earlier)
+            raise
         return len(view)
 
     def write_text(
@@ -218,15 +225,19 @@ class FileSystem:
         encoded = io.BytesIO()
         text = io.TextIOWrapper(encoded, encoding or "utf-8", errors, newline, write_through=True)
         count = text.write(data)
-        self.write_bytes(
-            path,
-            encoded.getvalue(),
-            atomic=atomic,
-            if_version=if_version,
-            content_type=content_type,
-            metadata=metadata,
-            **attributes,
-        )
+        try:
+            self.write_bytes(
+                path,
+                encoded.getvalue(),
+                atomic=atomic,
+                if_version=if_version,
+                content_type=content_type,
+                metadata=metadata,
+                **attributes,
+            )
+        except OpError as error:
+            error.__traceback__ = None  # it would keep this frame, and so the text twice over
+            raise
         return count
 
     @overload

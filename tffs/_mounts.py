@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 import os
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from tffs._base import process, registry, uri
+from tffs._base.cancellation import begin_call
 from tffs._base.process import Process
 from tffs._base.settings import (
     LATER_NAMES,
@@ -36,7 +37,7 @@ class Mount:
         self.settings = settings
         self.token = token  # recognises a pickle whose settings compare by identity, as credentials do
         self._store = self._connect()
-        self._filesystem: Any = None
+        self._filesystem: Callable[[], Any] = lambda: None
 
     @property
     def store(self) -> Store:
@@ -55,10 +56,11 @@ class Mount:
         return _intern, (self.scheme, self.settings, self.token)
 
     def interned(self, filesystem: Any) -> Any:
-        """The first FileSystem that was made for this mount. The two live, and are freed, together."""
+        """This mount's one FileSystem. It is held weakly: a cycle would keep connections open until a collection."""
         with setup_lock:
-            self._filesystem = self._filesystem or filesystem
-        return self._filesystem
+            if (known := self._filesystem()) is None:
+                self._filesystem = weakref.ref(known := filesystem)
+        return known
 
     def _connect(self) -> Store:
         own = _own_settings(self.driver_class, self.settings)
@@ -75,6 +77,7 @@ class Location:
     def __init__(self, mount: Mount, scheme: str, path: str, explains_missing: bool = True) -> None:
         # After a 404, whether to spend a request to learn if it is a directory or lacks its bucket.
         self.explains_missing = explains_missing
+        begin_call()
         self.mount = mount
         self.scheme = scheme
         self.path = path

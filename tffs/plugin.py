@@ -335,6 +335,13 @@ class Context(Protocol):
         A driver that states `least_chunk_size` may read it before each try at a chunk, and send the chunk in parts.
         """
 
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        """The process's re-entrant lock for short work in memory. Never hold it across a request.
+
+        A fork waits for it. A call that a signal handler makes under it uses no other thread, and so cannot deadlock.
+        """
+
     def retry(self, call: Callable[[], _T]) -> _T:
         """Repeat `call` while it raises UnavailableError, for one step of an operation that has many."""
 

@@ -60,7 +60,7 @@ class Client:
         if credentials is not None or not (anonymous or emulated):
             from tffs_gcs._credentials import Identity
 
-            self.identity = Identity(credentials, universe, context.timeout, self.transport.origin, certificate)
+            self.identity = Identity(credentials, universe, context, self.transport.origin, certificate)
 
     def target(self, url: str, query: Mapping[str, str]) -> str:
         if self.user_project is not None:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -39,8 +40,9 @@ from tffs.errors import (
     UnavailableError,
     UnreachableError,
 )
+from tffs.plugin import Context
 from tffs_gcs._client import one_line
-from tffs_gcs._transport import Certificate, Origin, Route
+from tffs_gcs._transport import Certificate, Origin, Route, Turn
 
 log = logging.getLogger("tffs")
 
@@ -55,6 +57,22 @@ _KINDS = {  # by a part of the name of google-auth's module
     "impersonated": "impersonation",
     **dict.fromkeys(("identity_pool", "auth.aws", "pluggable", "external_account"), "identity federation"),
 }
+
+
+_logging_in = ContextVar("logging_in", default=False)
+
+
+def _through_tffs(record: logging.LogRecord) -> bool:
+    """A handler may be waiting for this login, to write to a bucket. The `tffs` logger does not wait for handlers."""
+    if not _logging_in.get():
+        return True
+    log.handle(record)
+    return False
+
+
+for _name in list(logging.root.manager.loggerDict):
+    if _name.startswith(("google.auth.", "google.oauth2.")):
+        logging.getLogger(_name).addFilter(_through_tffs)
 
 
 @dataclass(repr=False)
@@ -115,11 +133,11 @@ class Identity:
     """Gives each request its headers. One thread finds or refreshes the credentials while the others wait."""
 
     def __init__(
-        self, given: Any, universe: str, timeout: float, origin: type[Origin], certificate: Certificate | None
+        self, given: Any, universe: str, context: Context, origin: type[Origin], certificate: Certificate | None
     ) -> None:
-        self.request = AuthRequest(timeout, origin, certificate)
+        self.request = AuthRequest(context.timeout, origin, certificate)
         self._universe = universe
-        self._lock = threading.Lock()
+        self._lock = Turn(context)
         self._failure: tuple[type[OpError], str] | None = None
         self._project: str | None = None
         self._credentials: Any = None if given is None else self._checked(_explicit(given))
@@ -195,11 +213,14 @@ class Identity:
             if self._failure is not None and self._failure is not earlier:
                 kind, message = self._failure
                 raise kind(message)
+            token = _logging_in.set(True)
             try:
                 yield
             except OpError as error:
                 self._failure = type(error), error.message
                 raise
+            finally:
+                _logging_in.reset(token)
 
     def _discover(self) -> Any:
         named = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,6 +21,7 @@ from tffs.errors import (
 from tffs.plugin import ListOptions, Page, RangeOptions, Stat, Task
 from tffs_gcs import _objects
 from tffs_gcs._client import Client, error_for
+from tffs_gcs._transport import Turn
 from tffs_gcs._upload import missing_bucket
 
 _PAGE = 1000
@@ -35,7 +35,7 @@ class Lister:
         self._client = client
         self._hierarchical: dict[str, bool] = {}
         self._asked: dict[str, Task[bool]] = {}
-        self._lock = threading.Lock()
+        self._lock = Turn()
 
     def range(self, path: str, options: RangeOptions) -> Page:
         bucket, prefix = _split(path)
@@ -94,7 +94,7 @@ class Lister:
     def is_hierarchical(self, bucket: str, prefix: str) -> bool:
         """Asked once for each bucket. It takes only the right to list that prefix."""
         if bucket not in self._hierarchical:
-            self._hierarchical[bucket] = self._ask_layout(bucket, prefix)
+            self._hierarchical[bucket] = self._client.context.retry(partial(self._ask_layout, bucket, prefix))
         return self._hierarchical[bucket]
 
     def delete_folder(self, bucket: str, prefix: str) -> None:
@@ -107,16 +107,16 @@ class Lister:
     @contextmanager
     def _layout_beside(self, bucket: str, prefix: str) -> Iterator[None]:
         """Ask while a listing runs, once for all. If the listing fails, a refusal may have passed for "flat"."""
+        ask = partial(self._ask_layout, bucket, prefix)  # one try, so that it cannot outlive its listing for long
+        nested = self._lock.entered  # this call may have interrupted the very task that it would wait for
         with self._lock:
-            if bucket not in self._asked:
-                self._asked[bucket] = self._client.context.submit(partial(self._ask_layout, bucket, prefix))
-            layout = self._asked[bucket]
+            if nested or (layout := self._asked.get(bucket)) is None:
+                layout = self._asked[bucket] = self._client.context.submit(ask)
         try:
             yield
             self._hierarchical.setdefault(bucket, layout.result())
         except BaseException:
-            with self._lock:
-                self._asked.pop(bucket, None)
+            self._asked.pop(bucket, None)
             raise
 
     def _ask_layout(self, bucket: str, prefix: str) -> bool:
@@ -125,7 +125,7 @@ class Lister:
             return self._hierarchical[bucket]
         url = f"{_objects.bucket_url(bucket)}/storageLayout"
         try:
-            layout = self._client.context.retry(partial(self._client.call, "GET", url, {"prefix": prefix}))
+            layout = self._client.call("GET", url, {"prefix": prefix})
         except (InvalidArgumentError, NotFoundError, PermissionDeniedError, UnauthenticatedError, UnimplementedError):
             return False
         return bool((layout.get("hierarchicalNamespace") or {}).get("enabled"))

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import os
-import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -63,16 +60,6 @@ class _Memory:
 
 _memories: dict[str, _Memory] = {}  # by scheme
 _versions = itertools.count(1)
-_lock = threading.RLock()
-
-
-def _after_fork() -> None:
-    with suppress(RuntimeError):  # not held, if the fork was waiting for this module's own import
-        _lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 class RamDriver(Driver):
@@ -98,12 +85,12 @@ class RamDriver(Driver):
         return super().stat_version(path, version) if old is None else old.stat
 
     def read(self, path: str, options: ReadOptions) -> Download:
-        with _lock:
+        with self.context.lock:
             stat, data = self._old(path, options.version) or self._file(path)
         return Download(stat=stat, body=[data[options.start : options.stop]])
 
     def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
-        with _lock:
+        with self.context.lock:
             names: Iterable[str] = self._memory.children.get(path, ())
             if options.starts_with:
                 names = [name for name in tuple(names) if name.startswith(options.starts_with)]
@@ -119,7 +106,7 @@ class RamDriver(Driver):
         return _Upload(self, path, options)
 
     def delete(self, path: str, options: DeleteOptions) -> None:
-        with _lock:
+        with self.context.lock:
             self._retire(self._file(path, options.if_version))
             self._memory.change(path, None)
 
@@ -134,26 +121,26 @@ class RamDriver(Driver):
             metadata=source.metadata,
             like=source,
         )
-        with _lock:
+        with self.context.lock:
             self._file(source.path, source.version)
             self.copy(source, path, kept)
             self.delete(source.path, DeleteOptions())
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
-        with _lock:
+        with self.context.lock:
             files = [self._old(part.path, part.version) or self._file(part.path, part.version) for part in parts]
             return self._put(path, options, b"".join([file.data for file in files]))
 
     def list_versions(self, path: str, options: VersionOptions) -> Iterable[Stat]:
         files, old, names = self._memory.files, self._memory.old, [path]
-        with _lock:
+        with self.context.lock:
             if not path or path.endswith("/"):
                 names = sorted({name for name in (*files, *old) if name.startswith(path)})
             found = ((files.get(name), *reversed(old.get(name, {}).values())) for name in names)
             return [file.stat for versions in found for file in versions if file is not None]
 
     def delete_version(self, path: str, version: str, options: DeleteOptions) -> None:
-        with _lock:
+        with self.context.lock:
             if (live := self._memory.files.get(path)) is not None and live.stat.version == version:
                 self.delete(path, DeleteOptions())
             elif self._old(path, version) is None:
@@ -164,7 +151,7 @@ class RamDriver(Driver):
                 self._memory.old.pop(path, None)
 
     def update_attributes(self, file: Stat, options: UpdateOptions) -> Stat:
-        with _lock:
+        with self.context.lock:
             stat, data = self._file(file.path)
             if stat != file:
                 raise FileChangedError("another writer has changed it, so nothing was done; read it again")
@@ -197,7 +184,7 @@ class RamDriver(Driver):
         return file
 
     def _put(self, path: str, options: CreateOptions, data: bytes) -> Stat:
-        with _lock:
+        with self.context.lock:
             old = self._memory.files.get(path)
             if options.if_absent and old is not None:
                 raise AlreadyExistsError("it exists already. Choose another name, or overwrite it")

@@ -9,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tffs
-import tffs_ram
 from tests.processes.children import PATIENCE, Forked, forked, held_by_another_thread
 from tests.support.faults import Gate, Stall
 from tffs import _mounts
-from tffs._base import setup
 from tffs.errors import FailedPreconditionError, FileChangedError
 
 KIB = 1 << 10
@@ -55,8 +53,8 @@ def test_child_needs_no_lock_that_another_thread_held(server, oauth, tls, monkey
         assert forked(lambda: use_everything(server.url())) == (data, ["child", "data"], 14)
 
 
-@pytest.mark.parametrize("lock", [setup.setup_lock, tffs_ram._lock], ids=["setup", "ram"])
-def test_fork_waits_for_a_lock_whose_data_the_child_keeps(lock):
+def test_fork_waits_for_a_lock_whose_data_the_child_keeps():
+    lock = _mounts.default("ram").store._driver.context.lock
     tffs.write_bytes("ram://forks/data", b"kept")
 
     with held_by_another_thread(lock) as release:

@@ -18,10 +18,10 @@ class Scope:
     A scope is a `Transfer` itself, so an inner scope is watched like a request.
 
     Attributes:
-        shared: other calls may be waiting for this work, so it must not wait for them.
+        shared: other calls may be waiting for this work, or for a lock that it holds, so it must not wait for them.
     """
 
-    __slots__ = ("_moved", "_transfer", "cancelled", "shared")
+    __slots__ = ("__weakref__", "_moved", "_transfer", "cancelled", "shared")
 
     def __init__(self, *, shared: bool = False) -> None:
         self.cancelled = False
@@ -85,6 +85,21 @@ def shielded() -> Iterator[None]:
 def in_shared_work() -> bool:
     """True in a call that a finalizer or a signal handler makes in the middle of work that others may wait for."""
     return (scope := current.get()) is not None and scope.shared
+
+
+class _Nested(Scope):
+    """Of a call that began in the middle of shared work."""
+
+    __slots__ = ()
+
+
+def begin_call() -> None:
+    """Where a call enters tffs. One that a finalizer makes inside a request must not be stopped along with it.
+
+    Nothing marks the end of the call, so the work that it has interrupted cannot be stopped after its present request.
+    """
+    if (scope := current.get()) is not None and scope.shared and type(scope) is not _Nested:
+        current.set(_Nested(shared=True))
 
 
 class Bell:

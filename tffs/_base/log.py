@@ -40,7 +40,7 @@ def _hand_over(record: logging.LogRecord) -> bool:
 
 def _handle(record: logging.LogRecord) -> None:
     _handling.set(True)
-    log.callHandlers(record)
+    logging.getLogger(record.name).callHandlers(record)  # a plugin may have passed on a library's record
 
 
 def _show(level: int) -> logging.Handler:

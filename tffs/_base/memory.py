@@ -1,17 +1,15 @@
-"""Handing bytes over without copying them, and letting go of them."""
+"""Handing bytes over without copying them."""
 
 from __future__ import annotations
 
 import io
 import mmap
-import traceback
 import weakref
 from contextlib import suppress
 
 from tffs._base import process
 from tffs._base.settings import MIB
 from tffs._base.setup import setup_lock
-from tffs.errors import OpError
 
 _HUGE_PAGES_FROM = 32 * MIB  # malloc maps a block of this size on its own, so the advice reaches nothing else
 _POPULATE_WRITE = 23  # Linux 5.14's; an older kernel refuses it
@@ -21,26 +19,6 @@ _POPULATE_STEP = 8 * MIB  # short, since other threads cannot map memory meanwhi
 def as_bytes(view: memoryview) -> bytes:
     """The bytes object itself, if `view` is all of one."""
     return view.obj if type(view.obj) is bytes and len(view.obj) == len(view) else bytes(view)
-
-
-def release_frames(error: BaseException, earlier: BaseException | None) -> None:
-    """Cut an error loose from the calls that it has ended, or a program that keeps it would keep their buffers.
-
-    Clearing the frames is not enough, since each still holds its closure and its caller. A cause from other code keeps
-    its traceback as text. `earlier` is the exception that the caller was handling already, which is not ours to change.
-    """
-    if not isinstance(error, OpError):
-        traceback.clear_frames(error.__traceback__)
-        return
-    chain: list[BaseException | None] = [error]
-    seen = {id(earlier)}
-    for each in chain:
-        if each is not None and id(each) not in seen:
-            seen.add(id(each))
-            if each.__traceback__ is not None and not isinstance(each, OpError):
-                each.add_note("".join(["Raised at:\n", *traceback.format_tb(each.__traceback__)]).rstrip())
-            each.__traceback__ = None
-            chain += each.__cause__, each.__context__
 
 
 def result_buffer(size: int) -> io.BytesIO:

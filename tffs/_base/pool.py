@@ -11,17 +11,19 @@ import queue
 import sys
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from tffs._base.cancellation import Scope, Watch, cancelled_error, check_cancelled, current, in_shared_work
 from tffs._base.counters import note_wait
+from tffs._base.frames import from_signal_handler, own_copy, release_frames
 from tffs._base.setup import holds_setup_lock
-from tffs.errors import CancelledError, FailedPreconditionError
+from tffs.errors import CancelledError, FailedPreconditionError, OpError
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -30,7 +32,10 @@ POLL_SECONDS = 0.05  # how often a waiting thread looks whether it was cancelled
 _UNCLAIMED_SECONDS = 1.0  # after this long, a waiter runs a task that its thread has not begun
 _INTERRUPTED_SECONDS = 0.5  # how long Ctrl-C lets stopped tasks clean up
 _IDLE_SECONDS = 5.0
+_GRACE_SECONDS = 2.0  # for work that nobody wants, but that is better finished than stopped
 _INHERITED = "this iterator was begun before a fork, and only that process can go on with it. Make the call again"
+_REENTERED = "a finalizer or a signal handler used a file in the middle of that file's own transfer; try later"
+_NO_CONTEXT = Context()
 
 _forks = 0
 _main_thread = threading.main_thread().ident
@@ -56,7 +61,7 @@ class Task(Scope, Generic[_T]):
         Scope.__init__(self, shared=shared or in_shared_work())
         self._call: Callable[[], _T] | None = call
         self._context = copy_context()
-        self._claims: list[object] = []  # the first one wins; unlike a lock, this still shows who did after Ctrl-C
+        self._claims: list[list[int]] = []  # the first thread wins; unlike a lock, this still shows who after Ctrl-C
         self._end = threading.Lock()
         self._end.acquire()
         self._forks = _forks
@@ -73,27 +78,40 @@ class Task(Scope, Generic[_T]):
 
         An error waits for `result`. An interrupt is raised here too, and wherever it comes, a claimed task ends.
         """
-        claims, mine, call = self._claims, object(), call or self._call
-        if call is None:
-            return
+        if not self._claims and (call := call or self._call) is not None:
+            self._context.copy().run(self._run, call)
+
+    def _run(self, call: Callable[[], _T]) -> None:
+        current.set(self)  # before the claim, so that code which enters at any later line knows what it is inside of
+        claims, mine = self._claims, [threading.get_ident()]
         try:
             claims.append(mine)
             if claims[0] is mine:
-                self._context.run(current.set, self)
-                self._value = self._context.run(call)
+                self._value = call()
         except BaseException as error:
             if not claims or claims[0] is not mine:
                 raise
-            if not isinstance(error, Exception):
+            if not isinstance(error, Exception) or (on_main_thread() and from_signal_handler(error)):
                 self.error = CancelledError("the thread that was doing this work was interrupted; try again")
                 raise
             self.error = error
         finally:
             if claims and claims[0] is mine:
-                del self._context  # it refers to this task, and the cycle would keep the result alive
-                self._call = None
-                self.done = True
-                self._end.release()
+                self._context, self._call = _NO_CONTEXT, None
+                try:
+                    if self.error is not None and isinstance(self.error, OpError):
+                        release_frames(self.error, sys.exception())
+                finally:
+                    self.done = True
+                    self._end.release()
+
+    def is_safe_to_join(self) -> bool:
+        """False if the work may be held up by the very code that this call has interrupted, or is being stopped."""
+        scope = current.get()
+        if scope is not None and scope.shared:
+            return self._context.get(current) is scope and not holds_setup_lock()
+        between_tasks = scope is None and threading.current_thread().name.startswith("tffs")
+        return not (between_tasks or self.cancelled or holds_setup_lock())
 
     def cancel(self) -> None:
         """Keep the call from running, if it has not begun."""
@@ -142,12 +160,14 @@ class Task(Scope, Generic[_T]):
             waited += POLL_SECONDS
             if waited >= _UNCLAIMED_SECONDS:  # its thread may be blocked by the code that this call has interrupted
                 self.run()
+                if not self.done and self._claims[0] == [threading.get_ident()]:
+                    raise FailedPreconditionError(_REENTERED)
 
     def result(self) -> _T:
         if not self.done:
             self.join()
         if self.error is not None:
-            raise self.error
+            raise own_copy(self.error)
         return cast("_T", self._value)
 
     def _skip(self) -> Any:
@@ -199,7 +219,7 @@ class Pool:
                     item = next(source)
                 except StopIteration:
                     break
-                except Exception as error:
+                except OpError as error:
                     failure = error
                     break
                 tasks.append(self.submit(partial(call, item)))
@@ -228,8 +248,9 @@ class Pool:
             self._threads.add(alarm)
             threading.Thread(target=self._work, args=(alarm,), name="tffs", daemon=True).start()
             started = True
-        except RuntimeError:  # the system allows no more threads, or Python is shutting down
-            pass
+        except RuntimeError as error:  # the system allows no more threads, or Python is shutting down
+            if from_signal_handler(error):
+                raise
         finally:
             if not started:  # after Ctrl-C too, or later tasks would count on a thread that does not exist
                 self._threads.discard(alarm)
@@ -249,23 +270,23 @@ class Pool:
             try:
                 alarm.get(timeout=_IDLE_SECONDS)
             except queue.Empty:
-                break
-        with suppress(ValueError):
-            idle.remove(alarm)
-        self._threads.discard(alarm)
-        if backlog:
-            self._wake()
+                with suppress(ValueError):
+                    idle.remove(alarm)
+                self._threads.discard(alarm)
+                if not backlog:
+                    return
+                self._threads.add(alarm)  # a task has just counted on this thread, and no other may be to be had
 
 
 def wind_down(tasks: Collection[Task[Any]], cause: BaseException) -> None:
     """End the tasks of a call that `cause` has cut short, so that none of them changes anything afterwards.
 
-    After an error, those that have begun may finish. After Ctrl-C or a cancellation they are stopped.
+    After an error of a store, those that have begun may finish. After any other exception they are stopped.
     """
     for task in tasks:
         task.cancel()
     try:
-        if isinstance(cause, Exception) and not isinstance(cause, CancelledError):
+        if isinstance(cause, OpError) and not isinstance(cause, CancelledError):
             for task in tasks:
                 task.join()
     finally:
@@ -284,12 +305,27 @@ def _take_first(tasks: deque[Task[_R]]) -> _R:
 
 # For work that must not queue behind transfers: the main thread's requests, hedges and cleaning up.
 spare = Pool(sys.maxsize)
+_timer = Pool(1)
+
+
+def after_grace(work: _T, stop: Callable[[_T], object]) -> None:
+    """Stop unwanted work in a moment, if it still exists. By then it has ended, unless it is long or held up."""
+    due, reference = time.monotonic() + _GRACE_SECONDS, weakref.ref(work)
+
+    def run() -> None:
+        if reference() is not None:
+            time.sleep(max(0, due - time.monotonic()))
+        if (late := reference()) is not None:
+            stop(late)
+
+    _timer.submit(run)
 
 
 def _after_fork_in_child() -> None:
     global _forks, _main_thread
     _forks, _main_thread = _forks + 1, threading.get_ident()
     spare.forget_threads()
+    _timer.forget_threads()
 
 
 if hasattr(os, "register_at_fork"):

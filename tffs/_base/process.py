@@ -43,7 +43,8 @@ def current() -> Process:
     if active is None:
         with setup_lock:
             if active is None:
-                active = Process(resolve(ProcessSettings, configured.get(None, {})))
+                made = Process(resolve(ProcessSettings, configured.get(None, {})))
+                active = active or made  # a signal handler may have made one meanwhile
     return active
 
 

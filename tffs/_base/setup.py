@@ -1,4 +1,5 @@
 """The lock held while tffs imports a part of itself or a plugin, builds a driver, or changes its settings.
+Drivers have it as `context.lock`.
 
 A fork waits for it: a child that inherits a half-imported module waits for ever on a thread that it does not have.
 Nothing guards the import of this module itself, so `import tffs` loads it at once.

@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
-from tffs._base.cancellation import in_shared_work
-from tffs._base.pool import Task
+from tffs._base.pool import Task, after_grace
 from tffs._base.process import Process
 from tffs._cache.buffers import Buffers
 from tffs._cache.invalidation import InvalidationLog
@@ -63,7 +62,19 @@ class Range:
         unread: how many of its bytes no reader has been given, once they have arrived.
     """
 
-    __slots__ = ("_first", "_given", "_last", "fetch", "file", "segment", "start", "stop", "unread", "waiters")
+    __slots__ = (
+        "__weakref__",
+        "_first",
+        "_given",
+        "_last",
+        "fetch",
+        "file",
+        "segment",
+        "start",
+        "stop",
+        "unread",
+        "waiters",
+    )
 
     def __init__(self, file: CachedFile, start: int, stop: int) -> None:
         self.file, self.start, self.stop = file, start, stop
@@ -81,6 +92,9 @@ class Range:
         unread = self.stop - self.start - min(self._given, self._last - self._first)
         self.file.cache.counts["bytes_unread"] += unread - self.unread
         self.unread = unread
+
+    def is_safe_to_join(self) -> bool:
+        return (fetch := self.fetch) is None or fetch.is_safe_to_join()
 
 
 class BlockCache:
@@ -179,12 +193,14 @@ class BlockCache:
                 pass
             self._counters.add("hits")
             return found, False
-        if found is None or in_shared_work():
+        if found is None or not found.is_safe_to_join():
             start = index * self.block_size
             end = next(self._gaps(file, start + self.block_size, stop), (0, 0))
             end_of_block = min(start + self.block_size, file.entry.stat.size)
             mine = self._prepare(file, start, end[1] if end[0] == end_of_block else end_of_block, load)
-            found = mine if in_shared_work() else self._claim(mine)
+            found = self._claim(mine) if found is None else mine
+            if found is not mine and not found.is_safe_to_join():  # another thread has just claimed the block
+                found = mine = self._prepare(file, mine.start, mine.stop, load)
             new = found is mine
         self._counters.add("misses")
         return found, new
@@ -224,6 +240,11 @@ class BlockCache:
         if fetch is not None and (fetch.done or not unwanted.waiters):
             self.discard(unwanted)
             fetch.stop()
+
+    def dismiss(self, unwanted: Range) -> None:
+        """As `abandon`, but a healthy fetch may end first, since another reader may well want its bytes."""
+        if unwanted.fetch is not None:
+            after_grace(unwanted, self.abandon)
 
     def _indexes(self, start: int, stop: int) -> range:
         return range(start // self.block_size, -(-stop // self.block_size))

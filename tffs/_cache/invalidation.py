@@ -34,9 +34,10 @@ class InvalidationLog:
         return Stamp(next(self._sequence), self.clock())
 
     def record(self, scheme: str, path: str) -> None:
-        if len(self._recent) >= _REMEMBERED:
+        if len(full := self._recent) >= _REMEMBERED:
             forgotten = max(self._older.values(), default=0)
-            self._forgotten, self._older, self._recent = max(self._forgotten, forgotten), self._recent, {}
+            if self._recent is full:  # or else another thread has done this meanwhile
+                self._forgotten, self._older, self._recent = forgotten, full, {}
         self._mark(self._recent, (scheme, path))
 
     def record_tree(self, scheme: str, prefix: str) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tffs._base.cancellation import check_cancelled
-from tffs._base.pool import Task
+from tffs._base.pool import Task, after_grace
 from tffs._base.settings import BUFFER, MIB
 from tffs._cache.blocks import CachedFile, Load, Range
 from tffs._cache.buffers import Buffers
@@ -18,7 +18,7 @@ from tffs._cache.strides import Strides
 from tffs._store.download import Piece
 from tffs._store.source import Segment, Source
 from tffs._store.store import Store
-from tffs.errors import CancelledError
+from tffs.errors import CancelledError, UnavailableError
 from tffs.plugin import Stat
 
 _GROWTH = 8  # the window, as a multiple of the bytes read in sequence
@@ -44,6 +44,7 @@ class ReadAhead(Source):
         self._load: Load = store.read
         self._range = head  # the one that is being read
         self._fetches: deque[Range] = deque()  # those that a seek stops
+        self._guesses: deque[Range] = deque()  # those that outlast a seek
         self._checksum: Task[Stat] | None = None
         self._frontier = 0  # everything from the reader up to here has been asked for
         self._window = 0  # how far beyond a read to fetch; 0 unless this is a scan
@@ -136,9 +137,10 @@ class ReadAhead(Source):
             self._checksum = self._store.process.pool.submit(partial(self._full_stat, self._file))
 
     def checksum(self) -> int | None:
+        if self._checksum is not None and isinstance(self._checksum.error, UnavailableError):
+            self._checksum = None  # that may have been long ago, in an outage that has ended
         self.prefetch_checksum()
-        task, self._checksum = self._checksum, None
-        known = self._file.entry.stat.crc32c
+        task, known = self._checksum, self._file.entry.stat.crc32c
         return known if known is not None or task is None else task.result().crc32c
 
     def discard(self) -> None:
@@ -148,6 +150,10 @@ class ReadAhead(Source):
 
     def close(self) -> None:
         self._end_run()
+        while self._guesses:
+            self._cache.dismiss(self._guesses.pop())
+        if self._checksum is not None and not self._checksum.done:  # to stop it at once would cost its connection
+            after_grace(self._checksum, Task.stop)
         self._range, self._load = None, self._store.read
 
     def yield_share(self, idle_since: float) -> None:
@@ -218,6 +224,10 @@ class ReadAhead(Source):
     def _fetch(self, start: int, stop: int) -> list[Range] | None:
         return self._cache.prefetch(self._file, start, stop, self._load)
 
+    def _guess(self, start: int, stop: int) -> None:
+        guesses = (*self._guesses, *(self._fetch(start, stop) or ()))
+        self._guesses = deque(each for each in guesses if each.fetch is not None and not each.fetch.done)
+
     def _plan(self, start: int, stop: int) -> None:
         """Ask for the rest of this read and for the window beyond it, in parallel ranges, up to the limit."""
         cache, size = self._cache, self.stat.size
@@ -246,7 +256,7 @@ class ReadAhead(Source):
             room -= stop - start
             if room < 0:
                 return
-            self._fetch(max(0, start), stop)
+            self._guess(max(0, start), stop)
 
     def _widen(self, position: int) -> None:
         """A small file that keeps missing will be read nearly whole: fetch more and more around each miss."""
@@ -259,7 +269,7 @@ class ReadAhead(Source):
             width //= 2
         if width > cache.block_size:
             start = position - position % width
-            self._fetch(start, start + width)
+            self._guess(start, start + width)
 
     def _leave_range(self) -> None:
         """A scan of a large file keeps nothing behind it, unless another scan is following close by."""

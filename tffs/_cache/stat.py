@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from tffs._base.cancellation import Watch, check_cancelled, in_shared_work
+from tffs._base.cancellation import Watch, check_cancelled
 from tffs._base.pool import Task, on_main_thread
 from tffs._cache.invalidation import InvalidationLog, Stamp
 from tffs.errors import CancelledError
@@ -100,13 +100,13 @@ class StatCache:
     def share(self, owner: Owner, path: str, purpose: object, request: Callable[[Stamp], _T]) -> _T:
         """Make `request`, or wait for the same one in flight if its answer would still be current."""
         key = owner, path, purpose
-        if in_shared_work():
-            return request(self._log.stamp())
         while True:
             stamp = self._log.stamp()
             mine = stamp, Task(partial(request, stamp), shared=True)
             found = self._requests.setdefault(key, mine)
-            if found is not mine and (found[1].done or not self._is_current(owner, path, found[0])):
+            if found is not mine and (
+                found[1].done or not self._is_current(owner, path, found[0]) or not found[1].is_safe_to_join()
+            ):
                 found = self._requests[key] = mine
             try:
                 if found is mine and not on_main_thread():

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from tffs._base.frames import release_frames
 from tffs._base.settings import MIB
 from tffs._files.reader import Reader, gunzip, read_stored
 from tffs._files.restart import restarting
@@ -23,8 +25,13 @@ _MERGE_GAP = MIB // 2  # fetching this much for nothing takes less time than a r
 def read_bytes(at: Location, raw: bool, known: Stat | None = None) -> bytes:
     """`known` is the version to read; by default, the current one."""
     if known is not None or (file := at.store.open_native(at.path, "rb")) is None:
-        stored, gzipped = restarting(partial(read_stored, at)) if known is None else read_stored(at, Reader(at, known))
-        return gunzip(at, stored) if gzipped and not raw else stored
+        earlier = sys.exception()
+        try:
+            stored, gzipped = read_stored(at, Reader(at, known)) if known else restarting(partial(read_stored, at))
+            return gunzip(at, stored) if gzipped and not raw else stored
+        except BaseException as error:
+            release_frames(error, earlier)
+            raise
     try:
         with file:
             data: bytes = file.read()
@@ -36,7 +43,12 @@ def read_bytes(at: Location, raw: bool, known: Stat | None = None) -> bytes:
 def read_ranges(at: Location, ranges: Iterable[Range], raw: bool, known: Stat | None = None) -> list[bytes]:
     slices = [_slice(at, pair) for pair in ranges]
     read = partial(_read_ranges, at, slices, raw, known)
-    return restarting(read) if known is None else read()
+    earlier = sys.exception()
+    try:
+        return restarting(read) if known is None else read()
+    except BaseException as error:
+        release_frames(error, earlier)
+        raise
 
 
 def _slice(at: Location, pair: Range) -> slice:

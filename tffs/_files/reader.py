@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import io
-import traceback
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from tffs._base import memory, process
 from tffs._files import directories
 from tffs._files.restart import restarting
 from tffs._mounts import Location
-from tffs.errors import DataLossError, FileChangedError, NotFoundError, OpError
+from tffs.errors import DataLossError, FileChangedError, NotFoundError
 from tffs.plugin import Stat
 
 
@@ -81,11 +80,7 @@ class Reader:
             yield view
 
     def read(self, start: int, stop: int, *, stream: bool = True) -> bytes:
-        try:
-            return _joined(self.views(start, stop, stream=stream), min(stop, self.stat.size) - start)
-        except OpError as error:
-            traceback.clear_frames(error.__traceback__)  # or an error that the caller keeps would keep the buffer
-            raise
+        return _joined(self.views(start, stop, stream=stream), min(stop, self.stat.size) - start)
 
     def resume_after(self, pieces: Iterable[bytes]) -> int:
         """Take `pieces` for the file's first bytes, so that they are checked with the rest. Return where to read on.

@@ -25,6 +25,7 @@ from tffs._store.store import DELETE_BATCH, OpenUpload, Store
 from tffs.errors import (
     AlreadyExistsError,
     FileChangedError,
+    InvalidArgumentError,
     IsDirectoryError,
     NotFoundError,
     OpError,
@@ -177,7 +178,7 @@ class CompositeUpload(BufferedUpload):
     def _add_part(self, make: Callable[[str], Stat]) -> None:
         """Every part is made by a task in flight, so that `abort` has waited for it before it deletes them."""
         self._drain(_PARTS_IN_FLIGHT - 1)
-        path = part_beside(self.path)
+        path = part_beside(self.store, self.path)
         self._parts[path] = None
 
         def run() -> None:
@@ -221,7 +222,7 @@ class Append:
         self._base = base
         self._seen = seen
         self._pinned = pinned
-        self._part = BufferedUpload(self._store, part_beside(at.path), _for_part(options, base))
+        self._part = BufferedUpload(self._store, part_beside(self._store, at.path), _for_part(options, base))
         self._uploaded: Stat | None = None
         self._leftover = False
 
@@ -336,8 +337,17 @@ def require_versions(store: Store, path: str) -> None:
         )
 
 
-def part_beside(path: str) -> str:
-    return f"{path[: path.rfind('/') + 1]}{_PART}{os.urandom(12).hex()}"
+def part_beside(store: Store, path: str) -> str:
+    """In the file's directory, or if the name would be too long there, in the nearest above it where it is not."""
+    name, end = f"{_PART}{os.urandom(12).hex()}", path.rfind("/")
+    while (above := path.rfind("/", 0, max(0, end))) >= 0:
+        try:
+            store.check_name(path[: end + 1] + name)
+        except InvalidArgumentError:
+            end = above
+        else:
+            break
+    return path[: end + 1] + name
 
 
 def is_part(path: str) -> bool:

@@ -11,7 +11,8 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from tffs._base import memory
+from tffs._base.cancellation import begin_call
+from tffs._base.frames import release_frames
 from tffs._base.pool import spare
 from tffs._files import attributes, directories, upload
 from tffs._mounts import Location
@@ -145,6 +146,7 @@ class Writer:
                 "it was opened for writing before a fork, and only that process can go on with it. Open it anew",
                 self.at.url,
             )
+        begin_call()
         earlier, began = sys.exception(), False
         try:
             with self._lock:
@@ -162,7 +164,7 @@ class Writer:
                 except BaseException as error:
                     self._failure = error if isinstance(error, OpError) else self._interrupted()
                     self._failure.filename = self.at.url  # and not a temporary part's
-                    memory.release_frames(error, earlier)
+                    release_frames(error, earlier)
                     raise
                 finally:
                     self._in_step = False

@@ -143,8 +143,8 @@ class Calls:
             return request.result()
         finally:
             request.stop()
-            self._hedger.remove(request)
             throttle.leave(request)
+            self._hedger.remove(request)
             now = time.monotonic()
             if current.get() is None:  # a thread of the program's own
                 waited.seconds += now - entered
@@ -193,7 +193,7 @@ class Calls:
 
     def _failure(self, request: Request[_T], path: str) -> OpError:
         assert isinstance(request.error, Exception)
-        error = self.errors.translate(request.error, path)
+        error, request.error = self.errors.translate(request.error, path), None  # its traceback will hold the request
         if not error._final:  # or `Context.retry` has seen it
             self.learn_from(error, request)
         return error
@@ -219,6 +219,8 @@ class Calls:
 
 class _Context:
     """The `tffs.plugin.Context` of one driver."""
+
+    lock = setup_lock
 
     def __init__(self, calls: Calls) -> None:
         self._calls = calls

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from tffs._base.cancellation import check_cancelled
 from tffs._store.calls import Calls
-from tffs._store.retry import Backoff
+from tffs._store.retry import SLOWEST_PROGRESS, Backoff
 from tffs.errors import FileChangedError, IsDirectoryError, NotFoundError, OpError, UnavailableError
 from tffs.plugin import Download, ReadOptions, Stat
 
@@ -58,7 +59,7 @@ class Downloader:
         calls = self._calls
         ordered, position = _in_order(pieces, start)
         while position < stop:
-            failure, resumed_at, began = None, position, time.monotonic()
+            failure, count, resumed_at, began = None, len(pieces), position, time.monotonic()
             # Only the request that this thread waits out writes into `into`. A hedge has a buffer of its own.
             target = into[position - start :] if into is not None and calls.interruptible else None
             rest = partial(self._receive, stat, position, stop, pieces)
@@ -79,7 +80,7 @@ class Downloader:
                 backoff.note_progress(position - resumed_at, time.monotonic() - began)
                 if not backoff.pause(failure):
                     raise failure
-            elif position < stop and (position == resumed_at or not calls.remote):
+            elif position < stop and (len(pieces) == count or not calls.remote):
                 raise self._errors.plugin_error(f"ended a body at byte {position} of a file of {stat.size}", stat.path)
         if into is None:
             return ordered[0] if len(ordered) == 1 else b"".join(ordered)
@@ -146,7 +147,8 @@ class Downloader:
         """Add a body to `pieces`, and close it. `began` is the time, and the link's count of bytes, at its start."""
         calls, path, position = self._calls, download.stat.path, start
         try:
-            body = iter(download.body)
+            guarded = calls.remote and not calls.interruptible
+            body = _while_moving(download.body, calls.settings.timeout) if guarded else iter(download.body)
             for piece in body:
                 if not isinstance(piece, bytes | bytearray | memoryview):
                     raise self._errors.plugin_error(f"gave a {type(piece).__name__} as a piece of a body", path)
@@ -167,6 +169,19 @@ class Downloader:
     def _close(self, download: Download) -> None:
         if download.close is not None:
             download.close()
+
+
+def _while_moving(body: Iterable[Piece], timeout: float) -> Iterator[Piece]:
+    """For a driver that cannot be interrupted: end its body between two pieces, if it trickles or is unwanted."""
+    since, count = time.monotonic(), 0
+    for piece in body:
+        yield piece
+        check_cancelled()
+        now, count = time.monotonic(), count + len(piece)
+        if count >= SLOWEST_PROGRESS * timeout:
+            since, count = now, 0
+        elif now - since > timeout:
+            raise UnavailableError(f"the reply has stalled: {count} bytes came in {now - since:.1f} s")
 
 
 def _in_order(pieces: _Pieces, start: int) -> tuple[list[Piece], int]:

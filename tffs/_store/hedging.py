@@ -18,6 +18,7 @@ _T = TypeVar("_T")
 
 _TICK_SECONDS = 0.02
 _IDLE_TICKS = 10
+_FORGOTTEN_SECONDS = 1.0
 
 _LEAST_PATIENCE = 0.15  # seconds; a busy machine can hold up a thread for nearly that long
 _FIRST_PATIENCE = 1.0  # until there are enough samples
@@ -66,7 +67,7 @@ class Request(Task[_T]):
     def __init__(
         self, call: Callable[[], _T], throttle: Throttle, kind: str | None, size: int, again: Callable[[int], _T]
     ) -> None:
-        Task.__init__(self, call)
+        Task.__init__(self, call, shared=True)
         self.throttle, self.kind, self.size, self.again = throttle, kind, size, again
         self.started = 0.0
         self.backing_off = False
@@ -104,7 +105,7 @@ class Hedger:
         self._requests.add(request)
         watcher = self._watcher
         if watcher is None or watcher.done or not watcher.queued:
-            self._watcher = spare.submit(self._watch)
+            self._watcher = spare.start(Task(self._watch, shared=True))
 
     def remove(self, request: Request[Any]) -> None:
         self._requests.discard(request)
@@ -122,9 +123,12 @@ class Hedger:
         """Hedge each request that has become a straggler."""
         requests, patience, late = tuple(self._requests), self._patience(), []
         for request in requests:
+            if request.done and now - request.started > _FORGOTTEN_SECONDS:  # Ctrl-C has cut `remove` short
+                self._requests.discard(request)
+                request.throttle.leave(request)
             if request.replied is None and request.kind == "read" and (moved := request.moved()):
                 request.replied, request.mark = max(request.started, now - _TICK_SECONDS / 2), (now, moved)
-            kind = request.kind
+            kind = None if request.done else request.kind
             if kind is None or request.rival is not None or request.backing_off or request.throttle.limit is not None:
                 continue
             if now - max(request.started, request.mark[0]) >= patience[kind] and self._lags(request, now):

@@ -13,7 +13,7 @@ from tffs.errors import OpError, OutcomeUnknownError, ThrottledError, Unavailabl
 
 _LONGEST_DELAY = 16.0
 _NEVER_REACHED_DEADLINE = 3.0  # an endpoint that has never answered is more likely mistyped than down
-_SLOWEST_PROGRESS = 100  # bytes a second; a reply that trickles more slowly does not renew the deadline
+SLOWEST_PROGRESS = 100  # bytes a second; a reply that trickles more slowly does not renew the deadline
 _jitter = random.SystemRandom()  # leaves the program's seeded generator alone, and differs between forked workers
 
 
@@ -48,7 +48,7 @@ class Backoff:
 
     def note_progress(self, count: int, seconds: float) -> None:
         """A try has moved this many bytes in this time."""
-        if count > seconds * _SLOWEST_PROGRESS:
+        if count > seconds * SLOWEST_PROGRESS:
             self.restart()
 
     def pause(self, error: OpError) -> bool:

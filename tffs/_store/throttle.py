@@ -17,6 +17,7 @@ _GROWTH = 0.02  # for each success. Each refusal takes 1 away, so about one requ
 _GROWTH_PER_QUIET_SECOND = 0.1
 _LIFTED_AFTER = 5.0  # seconds without a refusal
 _COUNTED_SECONDS = 1.0  # a longer transfer adds little to the rate of requests, and must not hold up the others
+_LONGEST_HOLD = 60.0  # seconds for which one Retry-After holds back other calls
 _BUCKETS_KEPT = 1024
 
 
@@ -62,7 +63,7 @@ class Throttle:
     def note_refusal(self, error: UnavailableError) -> None:
         now, count, limit = self._clock(), len(self._in_flight), self.limit
         self._refused_at = now
-        self._not_before = max(self._not_before, now + (error.retry_after or 0))
+        self._not_before = max(self._not_before, now + min(error.retry_after or 0, _LONGEST_HOLD))
         if limit is None:
             self.limit = max(count, _FIRST_LIMIT) - 1
         elif count > 1:  # a request that is alone has its own back-off

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import errno
-import traceback
 
 import tffs.errors as errors
 from tffs._base import uri
+from tffs._base.frames import from_signal_handler
 from tffs._base.pool import on_main_thread
 from tffs.errors import OpError, PluginError
 from tffs.plugin import Stat
@@ -45,7 +45,7 @@ class Translator:
         """Whatever a driver raised, as a tffs error with the full path. A signal handler's error is raised as it is."""
         if isinstance(error, OpError):
             result = error
-        elif on_main_thread() and _from_signal_handler(error):
+        elif on_main_thread() and from_signal_handler(error):
             raise error
         elif isinstance(error, OSError):
             kind = next((ours for theirs, ours in _BY_CLASS.items() if isinstance(error, theirs)), None)
@@ -84,12 +84,3 @@ class Translator:
         else:
             return stat
         raise self.plugin_error(fault, path)
-
-
-def _from_signal_handler(error: Exception) -> bool:
-    """Python passes a signal handler the frame that it interrupts, so a handler has its own caller as an argument."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        for value in frame.f_locals.values() if frame.f_back is not None else ():
-            if any(each is frame.f_back for each in (value if type(value) is tuple else [value])):
-                return True
-    return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from tffs._base import process
 from tffs._base.cancellation import check_cancelled
+from tffs._base.frames import release_frames
 from tffs._base.pool import Task
 from tffs._base.settings import KIB, MIB
 from tffs._base.uri import PathArg
@@ -60,8 +62,10 @@ def read_many(
         while (result := window.take()) is not None:
             if isinstance(result, _Encoded):
                 result = result.decoded()
-            if isinstance(result, OpError) and not return_exceptions:
-                raise result
+            if isinstance(result, OpError):
+                release_frames(result, sys.exception())
+                if not return_exceptions:
+                    raise result
             yield result
     finally:
         window.close()
@@ -107,7 +111,8 @@ class _Window:
         return result
 
     def close(self) -> None:
-        for file in (*self._admitted, *self._waiting):
+        files, self._admitted, self._waiting = (*self._admitted, *self._waiting), deque(), deque()
+        for file in files:
             file.task.stop()
 
     def _most_in_flight(self) -> int:

@@ -259,8 +259,14 @@ async def _open(call: Callable[[], IO[AnyStr]], name: str, mode: str) -> File[An
         if not job.cancelled() and job.exception() is None:
             _jobs.submit(partial(discard, job.result()))
 
-    job = _jobs.submit(call)
-    return File(await _jobs.outcome(job, partial(job.add_done_callback, unwanted)), name, mode)
+    scope = Scope()
+    job = _jobs.submit(call, scope=scope)
+
+    def stop() -> None:
+        scope.interrupt()
+        job.add_done_callback(unwanted)
+
+    return File(await _jobs.outcome(job, stop), name, mode)
 
 
 def discard(file: IO[Any]) -> None:

@@ -26,13 +26,9 @@ _T = TypeVar("_T")
 def _coroutine(
     method: Callable[Concatenate[Blocking, _P], _T], *, finishes: bool = False
 ) -> Callable[Concatenate[FileSystem, _P], Coroutine[Any, Any, _T]]:
-    """A cancelled call stops, unless it `finishes`: a change of several steps is better finished than left halfway."""
-
     @functools.wraps(method)
     async def call(self: FileSystem, /, *args: _P.args, **options: _P.kwargs) -> _T:
-        scope = None if finishes else Scope()
-        job = _jobs.submit(partial(method, self._blocking, *args, **options), scope=scope)
-        return await _jobs.outcome(job, None if scope is None else scope.interrupt)
+        return await _jobs.run(partial(method, self._blocking, *args, **options), finishes=finishes)
 
     return call
 
@@ -142,4 +138,4 @@ class FileSystem:
 
 async def filesystem(scheme: str, **settings: Any) -> FileSystem:
     """As `tffs.filesystem`. It is a coroutine because it may import a plugin, and builds a driver."""
-    return FileSystem(await _jobs.outcome(_jobs.submit(partial(_api.filesystem, scheme, **settings))))
+    return FileSystem(await _jobs.run(partial(_api.filesystem, scheme, **settings)))

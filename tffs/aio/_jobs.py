@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -15,7 +16,10 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from tffs._base import process
-from tffs._base.cancellation import Scope, current
+from tffs._base.cancellation import Scope, current, in_shared_work
+from tffs._base.frames import release_frames
+from tffs._base.pool import Pool, after_grace, spare
+from tffs.errors import OpError
 
 _T = TypeVar("_T")
 _Work = Callable[[], None]
@@ -24,8 +28,9 @@ _Work = Callable[[], None]
 class Lane:
     """Hands work to `start` in order, so that at most `width` pieces are under way. The rest hold no thread."""
 
-    def __init__(self, start: Callable[[_Work], object], width: int = 1) -> None:
-        self.width = width
+    def __init__(self, start: Callable[[_Work], object], *, keeps_thread: bool = False) -> None:
+        self.width = 1
+        self._keeps_thread = keeps_thread  # for the next piece; otherwise that goes to `start` too
         self._start = start
         self._reset()
 
@@ -33,26 +38,38 @@ class Lane:
         self._pid = os.getpid()
         self._lock = threading.RLock()  # a finalizer may add work in the middle of another add
         self._waiting: deque[_Work] = deque()
-        self._running = 0
+        self._running: set[_Work] = set()
 
     def add(self, work: _Work) -> None:
         if self._pid != os.getpid():  # what was under way at a fork never ends in the child
             self._reset()
-        with self._lock:
-            if self._running >= self.width:
-                self._waiting.append(work)
-                return
-            self._running += 1
-        self._start(partial(self._run, work))
+        self._waiting.append(work)
+        self._fill()
 
-    def _run(self, work: _Work) -> None:
-        work()
-        with self._lock:
-            if not self._waiting:
-                self._running -= 1
-                return
-            work = self._waiting.popleft()
-        self._start(partial(self._run, work))
+    def make_room(self, work: _Work) -> None:
+        """Let work that is under way go on without counting, since nobody waits for it."""
+        self._running.discard(work)
+        self._fill()
+
+    def _fill(self) -> None:
+        if (work := self._next()) is not None:
+            self._start(partial(self._run, work))
+
+    def _next(self) -> _Work | None:
+        with self._lock, suppress(IndexError):
+            if len(self._running) < self.width:
+                self._running.add(work := self._waiting.popleft())
+                return work
+        return None
+
+    def _run(self, work: _Work | None) -> None:
+        while work is not None:
+            try:
+                work()
+            finally:
+                self._running.discard(work)
+            work = self._next() if self._keeps_thread else None
+        self._fill()
 
 
 _shared: WeakKeyDictionary[process.Process, Lane] = WeakKeyDictionary()
@@ -61,12 +78,19 @@ _shared: WeakKeyDictionary[process.Process, Lane] = WeakKeyDictionary()
 def on_pool(work: _Work) -> None:
     active = process.active
     if active is None:  # making it takes the setup lock, which another thread may hold for a whole import
-        threading.Thread(target=_first_use, args=(work,), name="tffs", daemon=True).start()
+        _start(spare, partial(_first_use, work))
         return
-    lane = _shared.get(active) or _shared.setdefault(active, Lane(active.pool.submit))
+    lane = _shared.get(active) or _shared.setdefault(active, Lane(partial(_start, active.pool), keeps_thread=True))
     # Read-ahead and upload chunks keep an eighth of the threads, and never queue behind a long `gather`.
     lane.width = active.pool.limit - active.pool.limit // 8
     lane.add(work)
+
+
+def _start(pool: Pool, work: _Work) -> None:
+    """A call never waits for background work to free a thread. Where no thread can be had, it blocks the loop."""
+    task = pool.submit(work)
+    if not (task.assigned or task.queued | spare.start(task).queued):
+        task.run()
 
 
 def _first_use(work: _Work) -> None:
@@ -78,21 +102,45 @@ def _first_use(work: _Work) -> None:
         on_pool(work)
 
 
-def submit(call: Callable[[], _T], start: Callable[[_Work], None] = on_pool, scope: Scope | None = None) -> Future[_T]:
-    """Run `call` in the caller's context. Once `scope` is interrupted, it stops and sends no commit."""
-    job: Future[_T] = Future()
-    context = contextvars.copy_context()
-    context.run(current.set, scope)
+class Job(Future[_T]):
+    """A call that runs in its caller's context. Once `scope` is interrupted, it stops and sends no commit."""
 
-    def work() -> None:
-        if job.set_running_or_notify_cancel():
+    def __init__(self, call: Callable[[], _T], scope: Scope) -> None:
+        super().__init__()
+        context = contextvars.copy_context()
+        context.run(current.set, scope)
+        scope.shared = in_shared_work()
+        self._call: list[Callable[[], _T]] = [lambda: context.run(call)]
+
+    def __call__(self) -> None:
+        call = self._call.pop()  # so that a job which has ended holds no arguments
+        if self.set_running_or_notify_cancel():
             try:
-                job.set_result(context.run(call))
+                self.set_result(call())
             except BaseException as error:
-                job.set_exception(error)
+                self.set_exception(error)
 
-    start(work)
+    def leave(self) -> None:
+        """Nobody waits for it any more. If it has not begun it never runs, and if it has, it holds up no other."""
+        if not self.cancel() and process.active is not None and (lane := _shared.get(process.active)) is not None:
+            lane.make_room(self)
+
+
+def submit(call: Callable[[], _T], start: Callable[[_Work], None] = on_pool, scope: Scope | None = None) -> Job[_T]:
+    job = Job(call, scope or Scope())
+    start(job)
     return job
+
+
+async def run(call: Callable[[], _T], *, finishes: bool = False) -> _T:
+    """A cancelled call stops. One that `finishes` gets a moment first, so that a short change is not left halfway."""
+    scope, earlier = Scope(), sys.exception()
+    try:
+        stop = partial(after_grace, scope, Scope.interrupt) if finishes else scope.interrupt
+        return await outcome(submit(call, scope=scope), stop)
+    except OpError as error:
+        release_frames(error, earlier)
+        raise
 
 
 def finished(job: Future[Any]) -> asyncio.Future[None]:
@@ -112,13 +160,13 @@ def finished(job: Future[Any]) -> asyncio.Future[None]:
     return signal
 
 
-async def outcome(job: Future[_T], on_cancel: Callable[[], object] | None = None) -> _T:
+async def outcome(job: Job[_T], on_cancel: Callable[[], object] | None = None) -> _T:
     """A job that has not begun when its waiter is cancelled never runs. One that has goes on, unwatched."""
     try:
         await finished(job)
     except BaseException:
         if on_cancel is not None:
             on_cancel()
-        job.cancel()
+        job.leave()
         raise
     return job.result()

@@ -38,6 +38,7 @@ from tffs.fsspec._arguments import (
     write_mode,
 )
 from tffs.fsspec._info import Info, is_directory, modified
+from tffs.fsspec._instances import WeaklyCached
 from tffs.fsspec._mapper import Mapper
 
 _FSSPEC_OPTIONS = ("asynchronous", "batch_size", "listings_expiry_time", "loop", "max_paths", "use_listings_cache")
@@ -51,7 +52,7 @@ class _Configuration:
 
 
 @_coroutines.mirrored
-class Adapter(AsyncFileSystem):  # type: ignore[misc]
+class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
     mirror_sync_methods = False  # the blocking methods are the real ones
     protocol: tuple[str, ...]
     _scheme: ClassVar[str]

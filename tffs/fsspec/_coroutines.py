@@ -18,6 +18,7 @@ _MIRRORED = (
     *("glob", "info", "isdir", "isfile", "ls", "makedirs", "mkdir", "mv", "mv_file", "pipe", "pipe_file", "put"),
     *("put_file", "rm", "rm_file", "rmdir", "size", "sizes", "getxattr", "setxattrs"),
 )
+_OF_SEVERAL_STEPS = frozenset({"makedirs", "mkdir", "mv", "mv_file", "rm", "rm_file", "rmdir"})
 
 
 def mirrored(cls: type[_T]) -> type[_T]:
@@ -30,16 +31,12 @@ def mirrored(cls: type[_T]) -> type[_T]:
 
 async def _walk(self: Any, *args: Any, **kwargs: Any) -> AsyncIterator[tuple[str, Any, Any]]:
     steps = self.walk(*args, **kwargs)
-    while (step := await _on_pool(partial(next, steps, None))) is not None:
+    while (step := await _jobs.run(partial(next, steps, None))) is not None:
         yield step
-
-
-async def _on_pool(call: Callable[[], _T]) -> _T:
-    return await _jobs.outcome(_jobs.submit(call))
 
 
 def _mirror(name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
     async def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return await _on_pool(partial(getattr(self, name), *args, **kwargs))
+        return await _jobs.run(partial(getattr(self, name), *args, **kwargs), finishes=name in _OF_SEVERAL_STEPS)
 
     return method

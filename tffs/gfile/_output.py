@@ -61,10 +61,14 @@ class Output:
             self.close()
 
     def close_collected(self) -> None:
-        """At exit, or from the cycle collector, which may have interrupted the holder of a lock that a commit needs."""
+        """At exit, or from the cycle collector, which may have interrupted the upload of this file's last chunk."""
         if not threading.main_thread().is_alive():
             self.close_dropped()
             return
         thread = threading.Thread(target=self.close_dropped, name="tffs-gfile-close", daemon=False)
-        thread.start()
-        thread.join(_COLLECTOR_WAIT)
+        try:
+            thread.start()
+        except RuntimeError:  # the system allows no more threads
+            self.close_dropped()
+        else:
+            thread.join(_COLLECTOR_WAIT)

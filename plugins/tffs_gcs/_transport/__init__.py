@@ -11,8 +11,9 @@ from typing import NamedTuple
 from tffs.errors import FailedPreconditionError, InvalidArgumentError
 from tffs_gcs._transport.origin import Body, Origin, Response, Window
 from tffs_gcs._transport.route import Certificate, Route
+from tffs_gcs._transport.turn import Turn
 
-__all__ = ["Body", "Certificate", "Origin", "Response", "Route", "Transport", "Window", "choose"]
+__all__ = ["Body", "Certificate", "Origin", "Response", "Route", "Transport", "Turn", "Window", "choose"]
 
 
 class Transport(NamedTuple):

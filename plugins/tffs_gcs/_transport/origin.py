@@ -8,7 +8,6 @@ import os
 import re
 import select
 import socket
-import threading
 import time
 import weakref
 from collections import deque
@@ -20,12 +19,13 @@ from tffs.errors import CancelledError, InvalidArgumentError, OpError, Unauthent
 from tffs.plugin import Context
 from tffs_gcs._transport.route import Route
 from tffs_gcs._transport.transfer import Transfer
+from tffs_gcs._transport.turn import Turn
 
 Body = Sequence[bytes | memoryview]
 
 LONGEST_HEAD = 64 << 10
 LONGEST_DOCUMENT = 64 << 20  # a reply that is held whole; a page of a listing has 10 MiB at worst
-_MOST_IDLE = 256
+_MOST_IDLE = 256  # connections, of one origin and about as many of all together
 _LONGEST_POLL = 86400
 _UNFIT = re.compile(r"[^\t -~\x80-\xff]")
 _UNWATCHED = nullcontext()
@@ -83,7 +83,7 @@ class Origin:
         self.route = route
         self._timeout = timeout
         self._context = context
-        self._tls_lock = threading.RLock()  # so that one thread parses the CA bundle, and not each
+        self._tls_lock = Turn()  # so that one thread parses the CA bundle, and not each
         _origins.add(self)
 
     def request(
@@ -134,6 +134,18 @@ class Origin:
             while self._idle[0][1] <= before:
                 self._idle.popleft()[0].close()
 
+    def _make_room(self) -> None:
+        """Close the idle connections of the origins that connected longest ago. A program may have one per user."""
+        own, kept = weakref.ref(self), 0
+        _by_age[own] = _by_age.pop(own, None)
+        for reference in reversed([*_by_age]):
+            if (origin := reference()) is not None:
+                kept += max(1, len(origin._idle))
+                if kept <= _MOST_IDLE or origin is self:
+                    continue
+                origin.drop_idle()
+            _by_age.pop(reference, None)
+
     def failure(self, transfer: Transfer, began: float, reason: str) -> OpError:
         """Why a request broke off. What killed its connection may have killed all that have lain idle since."""
         if transfer.cancelled:
@@ -148,6 +160,7 @@ class Origin:
 
     def connect(self, transfer: Transfer) -> socket.socket:
         """A non-blocking socket to the server or its proxy. Only the lookup of the name cannot be interrupted."""
+        self._make_room()
         reason: str | Exception = "the name has no address"
         try:
             addresses = socket.getaddrinfo(*(self.route.proxy or self.route.server), type=socket.SOCK_STREAM)
@@ -205,12 +218,13 @@ def fields_of(pairs: list[tuple[str, str]]) -> dict[str, str]:
 
 
 _origins: weakref.WeakSet[Origin] = weakref.WeakSet()
+_by_age: dict[weakref.ref[Origin], None] = {}  # those that may have idle connections
 
 
 def _after_fork_in_child() -> None:
     """A listing begun before the fork still has its parent's driver. On a shared connection they would swap replies."""
     for origin in list(_origins):
-        origin._tls_lock = threading.RLock()
+        origin._tls_lock = Turn()
         origin.drop_idle()
 
 

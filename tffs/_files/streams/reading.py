@@ -9,7 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from tffs._base import memory
+from tffs._base.cancellation import begin_call
+from tffs._base.frames import release_frames
 from tffs._base.settings import BUFFER
 from tffs._files.reader import Reader, decoding
 from tffs._files.restart import restarting
@@ -111,6 +112,7 @@ class _RawReader(Raw):
         self._check_open()
         if self._failure is not None:
             raise self._failure
+        begin_call()
         earlier = sys.exception()
         try:
             result = read() if self._settled else restarting(lambda: self._on_any_version(read))
@@ -118,7 +120,7 @@ class _RawReader(Raw):
             # The buffer above has dropped what it had gathered for this call: reading on would skip those bytes.
             interrupted = AbortedError("a read was interrupted; seek, or open it again", self.name)
             self._failure = error if isinstance(error, OpError) else interrupted
-            memory.release_frames(error, earlier)
+            release_frames(error, earlier)
             raise
         self._settled = True
         return result

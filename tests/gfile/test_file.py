@@ -5,6 +5,7 @@ import gzip
 import io
 import pickle
 import threading
+import warnings
 
 import numpy
 import pytest
@@ -148,6 +149,8 @@ def await_commits():
 @pytest.mark.filterwarnings("ignore:unclosed <socket")  # an earlier test's, which the collection finds too
 @pytest.mark.filterwarnings("error")
 def test_a_writer_in_a_reference_cycle_commits(root):
+    with warnings.catch_warnings(action="ignore"):
+        gc.collect()  # what earlier tests have left
     dropped_in_a_cycle(f"{root}/f")
     gc.collect()
     await_commits()

@@ -312,3 +312,17 @@ def test_after_an_interrupt_the_listings_of_ram_agree_with_its_files(call):
         assert tffs.isfile(url) == tffs.isdir(url[:-2]) == tffs.isdir(url[:-4]), reached
         if not reached:
             return
+
+
+@pytest.mark.filterwarnings("ignore:.*dropped unclosed:RuntimeWarning")
+@among(Api, Gfile, OnRam, Compressing)
+def test_an_interrupt_leaves_a_with_block_as_an_interrupt(adapter):
+    for point in itertools.count():
+        with contextlib.suppress(KeyboardInterrupt):
+            with adapter.open("ram://left", "wb") as file:
+                file.write(b"first")
+                with interrupted_at(point) as reached:
+                    file.write(bytes(100_000))
+                    file.close()
+            assert not reached
+            return

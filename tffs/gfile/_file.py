@@ -7,12 +7,20 @@ import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import wraps
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from tffs import _api
 from tffs._files.streams.reading import BinaryReader
-from tffs.errors import InvalidArgumentError, OpError, OutOfRangeError, PermissionDeniedError, UnimplementedError
+from tffs.errors import (
+    AbortedError,
+    InvalidArgumentError,
+    OpError,
+    OutOfRangeError,
+    PermissionDeniedError,
+    UnimplementedError,
+)
 from tffs.gfile._names import Name, resolved, spelled
 from tffs.gfile._output import Output
 
@@ -233,7 +241,9 @@ class GFile:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        # After Ctrl-C in a write nothing can be published, and saying so must not take the interrupt's place.
+        with suppress(*[AbortedError] if exception and exception[0] else []):
+            self.close()
 
     def __del__(self) -> None:
         if self._reader is not None:

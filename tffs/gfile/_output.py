@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
+from contextlib import suppress
 from typing import IO
 
 from tffs import _api
 from tffs._files.copy import to_stream
 from tffs._files.streams.waiting import read_pieces
 from tffs._files.streams.writing import BinaryWriter
-from tffs.errors import UnimplementedError
+from tffs.errors import AbortedError, UnimplementedError
 
 _COLLECTOR_WAIT = 2.0  # seconds
 
@@ -21,6 +22,7 @@ class Output:
     def __init__(self, url: str, mode: str) -> None:
         self._url = url
         self._pid = os.getpid()
+        self._closing = False
         self._file: IO[bytes] = _api.open(url, mode)
         self._published: tuple[str | None, int] | None = None  # version and size, while a flush has `_file` closed
 
@@ -54,11 +56,13 @@ class Output:
             self._published = self._file.version, size
 
     def close(self) -> None:
+        self._closing = True
         self._file.close()
 
     def close_dropped(self) -> None:
         if self._pid == os.getpid():
-            self.close()
+            with suppress(*[AbortedError] if self._closing else []):  # an interrupted `close` has raised already
+                self.close()
 
     def close_collected(self) -> None:
         """At exit, or from the cycle collector, which may have interrupted the upload of this file's last chunk."""

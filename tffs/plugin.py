@@ -21,6 +21,7 @@ __all__ = [
     "Driver",
     "ListOptions",
     "Page",
+    "Pipeline",
     "RangeOptions",
     "ReadOptions",
     "ResumedUpload",
@@ -317,6 +318,23 @@ class Transfer(Protocol):
         """Make the blocked call raise CancelledError at once. Do nothing if it has ended."""
 
 
+class Pipeline(Protocol):
+    """Many reads in flight on one thread, which is the only one to call these methods. The core counts them."""
+
+    def send(self, path: str, options: ReadOptions) -> Transfer | None:
+        """Begin what `Driver.read` does. Return None if that would take a wait, as for a new connection."""
+
+    def receive(self, seconds: float) -> Iterable[tuple[Transfer, Download | Callable[[], Download]]]:
+        """Give each read that has ended or was interrupted, once. If there is none, wait at most `seconds`.
+
+        A read comes as its `Download` if the whole body is in memory. Otherwise it comes as a call that returns or
+        raises what `Driver.read` would, and that the core makes on another thread.
+        """
+
+    def close(self) -> None:
+        """Drop the reads in flight."""
+
+
 class Context(Protocol):
     """What the core lends a driver."""
 
@@ -532,6 +550,10 @@ class Driver:
     def mmap(self, path: str) -> memoryview:
         """Map a whole file read-only, or give an empty view for an empty one. The default reads it."""
         raise UnimplementedError("this store cannot map files")
+
+    def pipeline(self) -> Pipeline:
+        """For `read_many` of small files from an `interruptible` driver. The default gives each read a thread."""
+        raise UnimplementedError("this store cannot read many files on one thread")
 
     def list_tree(self, path: str) -> Iterable[Stat]:
         """Yield every file and marker at any depth under a flat store's directory. The default lists each directory.

@@ -68,6 +68,12 @@ class Client:
         pairs = "&".join([f"{name}={escape(value)}" for name, value in query.items()])
         return f"{self._base}{url}?{pairs}" if pairs else self._base + url
 
+    def signed(self, headers: Mapping[str, str] | None) -> dict[str, str]:
+        sent = {"User-Agent": "tffs", **(headers or {})}
+        if self.identity is not None:
+            self.identity.apply(sent)
+        return sent
+
     def send(
         self,
         method: str,
@@ -77,16 +83,22 @@ class Client:
         *,
         slow: bool = False,
         window: Window | None = None,
+        first: tuple[dict[str, str], Response] | None = None,
     ) -> Response:
-        """Send a request, again after a 401 if the credentials can be renewed. `slow` is for work inside the server."""
+        """Send a request, again after a 401 if the credentials can be renewed.
+
+        Args:
+            slow: it asks for work inside the server.
+            first: the headers of a first try that has been made, and its reply.
+        """
         renewed = False
         while True:
-            sent = {"User-Agent": "tffs", **(headers or {})}
-            if self.identity is not None:
-                self.identity.apply(sent)
+            sent = self.signed(headers) if first is None else first[0]
             timeout = 4 * self.context.timeout if slow else None
             response: Response
-            if self.context.logs_requests:
+            if first is not None:
+                response, first = first[1], None
+            elif self.context.logs_requests:
                 response = LoggedResponse(self.context, self.origin, method, target, sent, body, timeout, window)
             else:
                 response = self.origin.request(method, target, sent, body, timeout, window)

@@ -27,6 +27,7 @@ from tffs.plugin import (
     Driver,
     ListOptions,
     Page,
+    Pipeline,
     RangeOptions,
     ReadOptions,
     SignOptions,
@@ -42,6 +43,7 @@ from tffs_gcs._folders import FolderRename
 from tffs_gcs._managed import ManagedFolderLister, remains
 from tffs_gcs._rewrite import rewrite
 from tffs_gcs._transport import Response, Window
+from tffs_gcs._transport.origin import Request
 from tffs_gcs._upload import MultipartUpload, ResumableUpload
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
@@ -132,17 +134,38 @@ class GcsDriver(Driver):
             first = self.read(path, replace(options, stop=start + longest))
             body = self._in_turn(first, start, min(stop, first.stat.size), longest)
             return replace(first, body=body, close=body.close)
-        pin: dict[str, str] = {}
-        if options.version is not None:
-            pin["generation"], zonal, _ = options.version.partition("+")
-            if zonal:  # the object may have grown past this version's end
-                stop = max(start, min(stop, _objects.size_in(options.version) or 0))
-                options = replace(options, stop=stop, into=options.into and options.into[: stop - start])
+        if options.version is not None and "+" in options.version:  # a zonal object may have grown past this version
+            stop = max(start, min(stop, _objects.size_in(options.version) or 0))
+            options = replace(options, stop=stop, into=options.into and options.into[: stop - start])
+        _, target, headers, _, window = self._ask(path, options, key)
+        return self._answer(path, options, self._client.send("GET", target, headers, window=window))
+
+    def pipeline(self) -> Pipeline:
+        if self._client.origin.longest_window is None or type(self).read is not GcsDriver.read:
+            raise UnimplementedError("only libcurl runs many requests on one thread, and only this class's own reads")
+        if self._keys.supplied:
+            raise UnimplementedError("with a customer-supplied key, a read may take a request for each key")
+
+        def answer(path: str, options: ReadOptions, response: Response) -> Download:
+            if response.status == 400:  # as for an object that needs such a key
+                return self._keys.reading(path, lambda _: self._answer(path, options, response))
+            return self._answer(path, options, response)
+
+        module = self.context.import_module("tffs_gcs._pipeline")
+        batch = module.Batch(self._client.origin, self.context.timeout)
+        pipeline: Pipeline = module.ReadPipeline(self._client, batch, partial(self._ask, key={}), answer)
+        return pipeline
+
+    def _ask(self, path: str, options: ReadOptions, key: Mapping[str, str]) -> Request:
+        start, stop = options.start, options.stop
+        pin = {} if options.version is None else {"generation": options.version.partition("+")[0]}
         target = self._client.target(f"/download{_existing_url(path)}", {"alt": "media", **pin})
         window = Window(start, stop, options.into, bool(pin)) if start < stop else Window(start, start + 1)
         # Unless gzip is accepted, GCS decodes a gzip-encoded object and ignores the range.
         headers = {"Range": f"bytes={start}-{window.stop - 1}", "Accept-Encoding": "gzip", **key}
-        response = self._client.send("GET", target, headers, window=window)
+        return Request("GET", target, headers, None, window)
+
+    def _answer(self, path: str, options: ReadOptions, response: Response) -> Download:
         if response.status in (200, 206):
             try:
                 return _download(path, response, options)

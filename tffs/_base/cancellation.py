@@ -34,6 +34,10 @@ class Scope:
         if (transfer := self._transfer) is not None:
             transfer.interrupt()
 
+    def follow(self, transfer: Transfer) -> None:
+        """As `Watch`, for a request that no thread is blocked in."""
+        self._transfer = transfer
+
     def moved(self) -> int:
         transfer = self._transfer
         return self._moved if transfer is None else transfer.moved()

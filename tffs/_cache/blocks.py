@@ -9,17 +9,21 @@ from __future__ import annotations
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from tffs._base.pool import Task, after_grace
 from tffs._base.process import Process
-from tffs._cache.buffers import Buffers
+from tffs._base.setup import setup_lock
 from tffs._cache.invalidation import InvalidationLog
 from tffs._cache.stat import Entry, Owner
 from tffs._store.download import Piece
 from tffs._store.source import Segment
 from tffs.plugin import Stat
+
+if TYPE_CHECKING:
+    from tffs._cache.buffers import Buffers
 
 Load = Callable[[Stat, int, int], Piece]
 
@@ -118,10 +122,13 @@ class BlockCache:
         """Whether the file is small enough to be worth keeping whole, beside the others that are being scanned."""
         return file.entry.stat.size <= self.budget // max(4, len(self.scans) // max(1, len(file.scans)))
 
-    def buffers(self) -> Buffers:
-        """They are shared, and freed when the last scan lets go of them."""
+    def buffers(self) -> Buffers | None:
+        """They are shared, and freed when the last scan lets go of them. None for a Python without ctypes."""
         if (buffers := self._buffers()) is None:
-            self._buffers = weakref.ref(buffers := Buffers(self.largest_range))
+            with setup_lock, suppress(ImportError):
+                from tffs._cache.buffers import Buffers
+
+                self._buffers = weakref.ref(buffers := Buffers(self.largest_range))
         return buffers
 
     def holds(self, owner: Owner, path: str) -> bool:

@@ -7,12 +7,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from tffs._base.cancellation import check_cancelled
 from tffs._base.pool import Task, after_grace
 from tffs._base.settings import BUFFER, MIB
 from tffs._cache.blocks import CachedFile, Load, Range
-from tffs._cache.buffers import Buffers
 from tffs._cache.stat import Entry
 from tffs._cache.strides import Strides
 from tffs._store.download import Piece
@@ -20,6 +20,9 @@ from tffs._store.source import Segment, Source
 from tffs._store.store import Store
 from tffs.errors import CancelledError, UnavailableError
 from tffs.plugin import Stat
+
+if TYPE_CHECKING:
+    from tffs._cache.buffers import Buffers
 
 _GROWTH = 8  # the window, as a multiple of the bytes read in sequence
 _WINDOW_UNITS = 96
@@ -281,5 +284,7 @@ class ReadAhead(Source):
             cache.discard(held)
 
 
-def _read_into_buffer(store: Store, buffers: Buffers, stat: Stat, start: int, stop: int) -> Piece:
-    return store.read(stat, start, stop, buffers.take(stop - start) if MIB <= stop - start <= buffers.size else None)
+def _read_into_buffer(store: Store, buffers: Buffers | None, stat: Stat, start: int, stop: int) -> Piece:
+    return store.read(
+        stat, start, stop, buffers.take(stop - start) if buffers and MIB <= stop - start <= buffers.size else None
+    )

@@ -18,6 +18,7 @@ from tffs._cache.readahead import ReadAhead
 from tffs._cache.stat import Entry, Owner, StatCache, VersionOwner
 from tffs._store.calls import Calls
 from tffs._store.download import Piece
+from tffs._store.pipeline import ReadPipeline, SentRead
 from tffs._store.source import Segment, Source
 from tffs._store.store import Store
 from tffs.errors import CancelledError, FileChangedError, NotFoundError, OpError, PluginError
@@ -175,9 +176,28 @@ class CachedStore(Store):
             return self._source(self._full_entry(path))
         start -= start % blocks.block_size
         stop = start + blocks.unit if stop is None else min(start + blocks.unit, stop + -stop % blocks.block_size)
-        entry, head = stats.share(owner, path, (start, stop), partial(self._load_head, path, start, stop))
-        whole = head is not None and head.stop - head.start == entry.stat.size and entry.stat.crc32c is not None
-        return _WholeFile(self, entry, head) if head and whole else self._source(entry, head)
+        return self._opened(*stats.share(owner, path, (start, stop), partial(self._load_head, path, start, stop)))
+
+    def needs_first_request(self, path: str) -> bool:
+        """Whether reading the file would begin with a request that `send_first_request` can make."""
+        caches, owner = self._caches, self._owner
+        if caches.disk is not None or path.endswith("/") or caches.blocks.holds(owner, path):
+            return False
+        entry = caches.stats.get(owner, path)
+        return entry is None or 0 < entry.stat.size <= caches.blocks.unit
+
+    def send_first_request(self, pipeline: ReadPipeline, path: str) -> SentRead | None:
+        return pipeline.send(path, self._caches.blocks.unit, self._log.stamp())
+
+    def open_sent(self, sent: SentRead) -> Source:
+        """As `open_current`, from a first request that has ended."""
+        known = self._caches.stats.get(self._owner, sent.path)
+        self.process.counters.add("stat_hits" if known else "stat_misses")
+        stat, is_partial, data = self._downloader.head(sent.path, 0, sent.stop, sent)
+        is_known = known is not None and known.stat.version == stat.version and known.stat.crc32c is not None
+        return self._opened(
+            *self._keep_head(known if known and is_known else Entry(stat, sent.stamp, is_partial), 0, data)
+        )
 
     def open_version(self, stat: Stat, *, partial: bool = False) -> Source:
         # This version may be outdated. Mark it expired, so that the stat cache rejects it.
@@ -298,18 +318,24 @@ class CachedStore(Store):
         return entry
 
     def _load_head(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[Entry, Range | None]:
-        stats, blocks = self._caches.stats, self._caches.blocks
-        if (entry := stats.get(self._owner, path)) is not None:  # as in `_load_stat`
+        if (entry := self._caches.stats.get(self._owner, path)) is not None:  # as in `_load_stat`
             return entry, None
         self.process.counters.add("stat_misses")
         disk = self._disk()
         if (found := (disk or self._downloader).head(path, start, stop)) is None:
             return self._load_stat(path, stamp), None  # some version is on disk: ask only whether it is the current one
         stat, is_partial, data = found
-        entry = Entry(stat, stamp, is_partial)
+        return self._keep_head(Entry(stat, stamp, is_partial), start, data)
+
+    def _keep_head(self, entry: Entry, start: int, data: Piece) -> tuple[Entry, Range]:
+        blocks = self._caches.blocks
         head = blocks.add(blocks.file(self._owner, entry), Segment(start, start + len(data), data))
-        stats.put(self._owner, entry)
+        self._caches.stats.put(self._owner, entry)
         return entry, head
+
+    def _opened(self, entry: Entry, head: Range | None) -> Source:
+        whole = head is not None and head.stop - head.start == entry.stat.size and entry.stat.crc32c is not None
+        return _WholeFile(self, entry, head) if head and whole else self._source(entry, head)
 
     def _load_version(self, file: CachedFile, _: Stamp) -> Stat:
         entry = file.entry

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -13,6 +13,7 @@ from tffs._base import memory, process
 from tffs._files import directories
 from tffs._files.restart import restarting
 from tffs._mounts import Location
+from tffs._store.source import Source
 from tffs.errors import DataLossError, FileChangedError, NotFoundError
 from tffs.plugin import Stat
 
@@ -23,9 +24,18 @@ class Reader:
     Args:
         known: the version to read; by default, the current one.
         start, stop: the range that will be read first, if it is not the beginning.
+        opener: opens the current version from a request that has been sent already.
     """
 
-    def __init__(self, at: Location, known: Stat | None = None, start: int = 0, stop: int | None = None) -> None:
+    def __init__(
+        self,
+        at: Location,
+        known: Stat | None = None,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        opener: Callable[[], Source] | None = None,
+    ) -> None:
         self.at = at
         self._store = at.store
         self._checked = self._crc = 0  # the bytes handed over in one run from the start, and their checksum
@@ -33,6 +43,8 @@ class Reader:
         try:
             if known is not None:
                 self._source = self._store.open_version(self._store.complete(known))
+            elif opener is not None:
+                self._source = opener()
             else:
                 directories.require_file_spelling(at)
                 self._source = self._store.open_current(at.path, start, stop)

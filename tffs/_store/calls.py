@@ -72,16 +72,16 @@ class Calls:
         kind: str | None = None,
         *,
         operation: str | None = None,
-        span: Span | None = None,
-    ) -> _T:
+        span: Span | None = None, sent: Request[_T] | None = None) -> _T:
         """A call that is safe to repeat. With a `kind`, it is also safe to make twice at once."""
         backoff: Backoff | None = None
         while True:
             try:
                 return self.once(
-                    path, call, kind, operation=operation, span=span, retries=backoff.tries if backoff else 0
+                    path, call, kind, operation=operation, span=span, retries=backoff.tries if backoff else 0, sent=sent
                 )
             except OpError as error:
+                sent = None
                 backoff = backoff or Backoff(self.policy)
                 if not backoff.pause(error):
                     raise
@@ -99,6 +99,7 @@ class Calls:
         operation: str | None = None,
         span: Span | None = None,
         retries: int = 0,
+        sent: Request[_T] | None = None,
     ) -> _T:
         """One try. For a remote store that is a request, under the bucket's limit and hedged if it has a `kind`.
 
@@ -108,24 +109,27 @@ class Calls:
             counted: False for a call that goes on with an earlier one.
             operation: one of `counters.OPERATIONS`, if not the `kind`.
             span, retries: for the log, the range of a read and the number of earlier tries.
+            sent: this try, if a pipeline has sent it and has its reply.
         """
         if not self.remote:
             return self.direct(path, call)
-        throttle = self._throttles.of(self.errors.scheme, path)
-        again = partial(self._again, path, call, kind, size, rest, span, hedges_left - 1)
-        request = Request(call, throttle, kind if hedges_left else None, size, again)
+        if (request := sent) is None:
+            again = partial(self._again, path, call, kind, size, rest, span, hedges_left - 1)
+            request = Request(call, self._throttles.of(self.errors.scheme, path), kind if hedges_left else None, size, again)
+        throttle = request.throttle
         request.operation = operation = operation or kind or "other"
         self.logging = log.isEnabledFor(DEBUG)
         if self.logging:
             request.trace = Trace(operation, self.errors.url(path), span, retries, is_hedge=hedges_left < _HEDGES)
         entered = time.monotonic()
         try:
-            throttle.enter(request, self.settings.retry_deadline)
-            if counted and self._counts_requests:
+            if sent is None:
+                throttle.enter(request, self.settings.retry_deadline)
+                self._hedger.add(request)
+            if sent is not None or (counted and self._counts_requests):
                 request.sent = 1
                 self.counts["requests"] += 1
                 self.counts[REQUESTS_OF[operation]] += 1
-            self._hedger.add(request)
             with Watch(request):
                 if on_main_thread() or not (self.interruptible or kind is None):
                     self._run_elsewhere(request)
@@ -143,8 +147,7 @@ class Calls:
             return request.result()
         finally:
             request.stop()
-            throttle.leave(request)
-            self._hedger.remove(request)
+            self.release(request)
             now = time.monotonic()
             if current.get() is None:  # a thread of the program's own
                 waited.seconds += now - entered
@@ -152,6 +155,22 @@ class Calls:
                 self._latencies.append((now - request.started) / request.sent)
             if request.sent and request.trace is not None:
                 self._log(request, request.trace, now)
+
+    def may_pipeline(self, path: str) -> bool:
+        """Not if the request has to wait for its turn, and not while each request is to have a line in the log."""
+        return self._throttles.of(self.errors.scheme, path).has_room() and not log.isEnabledFor(DEBUG)
+
+    def sent_read(self, path: str, finish: Callable[[], _T], call: Callable[[], _T]) -> Request[_T]:
+        """A read that a pipeline has sent, in flight until `release`. It runs `finish`, and its hedge runs `call`."""
+        again = partial(self._again, path, call, "read", 0, None, None, _HEDGES - 1)
+        request = Request(finish, self._throttles.of(self.errors.scheme, path), "read", 0, again)
+        request.throttle.enter(request, 0)
+        self._hedger.add(request)
+        return request
+
+    def release(self, request: Request[Any]) -> None:
+        request.throttle.leave(request)
+        self._hedger.remove(request)
 
     def note_body(self, size: int) -> None:
         """Called inside a download, when this many bytes of its body have arrived and no more will."""
@@ -167,7 +186,7 @@ class Calls:
     def learn_from(self, error: OpError, request: Request[Any]) -> None:
         """Adapt to a try that has failed: send fewer requests at once, or fewer bytes in each."""
         if isinstance(error, UnavailableError) and error.overloaded:
-            request.throttle.note_refusal(error)
+            request.throttle.note_refusal(error, in_flight=request in request.throttle)
         elif request.kind is None and may_have_applied(error):
             limit = self.link.upload_limit
             limit.note_failure(min(request.size, limit.size or request.size))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tffs._base.cancellation import check_cancelled
 from tffs._store.calls import Calls
+from tffs._store.hedging import Request
+from tffs._store.pipeline import SentRead
 from tffs._store.retry import SLOWEST_PROGRESS, Backoff
 from tffs.errors import FileChangedError, IsDirectoryError, NotFoundError, OpError, UnavailableError
 from tffs.plugin import Download, ReadOptions, Stat
@@ -31,12 +33,11 @@ class Downloader:
         self._errors = calls.errors
         self._read = read
 
-    def head(self, path: str, start: int, stop: int) -> Head:
+    def head(self, path: str, start: int, stop: int, sent: SentRead | None = None) -> Head:
         """The current version's stat, and as much of the range as the file has."""
         calls = self._calls
-        download, pieces, failure = calls.retry(
-            path, partial(self._receive_head, path, start, stop), "read", span=(start, stop)
-        )
+        receive, first = partial(self._receive_head, path, start, stop), sent.request if sent else None
+        download, pieces, failure = calls.retry(path, receive, "read", span=(start, stop), sent=first)
         stat = download.stat
         if failure is None and len(pieces) == 1 and start + len(pieces[0][1]) == min(stop, stat.size):
             return Head(stat, download.abridged, pieces[0][1])
@@ -44,6 +45,11 @@ class Downloader:
         if failure is not None and not backoff.pause(failure):
             raise failure
         return Head(stat, download.abridged, self._complete(stat, start, min(stop, stat.size), pieces, backoff, None))
+
+    def request_for(self, sent: SentRead) -> Request[Any]:
+        """The first try of `head`, for a read that a pipeline has sent."""
+        receive = partial(self._receive_head, sent.path, 0, sent.stop)
+        return self._calls.sent_read(sent.path, partial(receive, sent), receive)
 
     def range(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
         """Bytes [start, stop) of that version. With `into`, they are put there, and that is the result."""
@@ -91,10 +97,13 @@ class Downloader:
             offset += len(piece)
         return into
 
-    def _receive_head(self, path: str, start: int, stop: int) -> tuple[Download, _Pieces, OpError | None]:
+    def _receive_head(
+        self, path: str, start: int, stop: int, sent: SentRead | None = None
+    ) -> tuple[Download, _Pieces, OpError | None]:
         """One try. If the body breaks off, the error is returned with the bytes that came before it."""
-        began = time.monotonic(), self._calls.link.down.moved
-        download = self._checked(self._read(path, ReadOptions(start=start, stop=stop)), path)
+        began = sent.began if sent else (time.monotonic(), self._calls.link.down.moved)
+        download = sent.download() if sent else self._read(path, ReadOptions(start=start, stop=stop))
+        self._checked(download, path)
         if download.stat.is_dir:
             self._close(download)
             raise IsDirectoryError("it is a directory, not a file")

@@ -17,6 +17,7 @@ from tffs._base.registry import implements
 from tffs._store import commit, listing
 from tffs._store.calls import Calls
 from tffs._store.download import Downloader, Head, Piece
+from tffs._store.pipeline import ReadPipeline
 from tffs._store.source import Source
 from tffs._store.versions import VersionCalls
 from tffs.errors import DataLossError, NotFoundError, OpError, PermissionDeniedError, UnimplementedError
@@ -40,7 +41,8 @@ DELETE_BATCH = 100  # the most files that one `delete_many` gets
 
 _OPTIONAL = (
     *("create", "open", "mmap", "lstat", "list_tree", "list_range", "list_siblings"),
-    *("delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket", "check_removed", "update_attributes"),
+    *("pipeline", "delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket", "check_removed"),
+    "update_attributes",
 )
 _EVERYTHING = ListOptions()
 
@@ -209,6 +211,13 @@ class Store(VersionCalls):
     def open_current(self, path: str, start: int, stop: int | None) -> Source:
         """The current version of a file, of which [start, stop) will be read first."""
         return Source(self.fresh_stat(path), self.read)
+
+    def open_pipeline(self) -> ReadPipeline | None:
+        """None if the driver has none."""
+        with suppress(UnimplementedError):
+            pipeline = self._calls.direct(None, self._driver.pipeline)
+            return ReadPipeline(self._calls, pipeline, self._downloader.request_for)
+        return None
 
     def open_version(self, stat: Stat, *, partial: bool = False) -> Source:
         return Source(stat, self.read)

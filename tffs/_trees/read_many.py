@@ -14,17 +14,22 @@ from tffs._base.frames import release_frames
 from tffs._base.pool import Task
 from tffs._base.settings import KIB, MIB
 from tffs._base.uri import PathArg
+from tffs._cache.store import CachedStore
 from tffs._files.bulk import read_bytes
 from tffs._files.reader import Reader, gunzip, read_stored
 from tffs._files.restart import restarting
 from tffs._mounts import Location
-from tffs._store.link import Link
+from tffs._store.pipeline import SentRead
+from tffs._store.source import Source
+from tffs._store.store import Store
+from tffs._trees.feeder import Feeder, Order
 from tffs.errors import FileChangedError, OpError
 
 _BYTES_AHEAD = 96 * MIB
 _SMALLEST_CHARGE = 8 * KIB  # for a file that waits for its turn, so that tiny ones are bounded in number too
 _FIRST_REACH = 96  # files ahead of the caller, until it has had to wait
 _FEWEST_IN_FLIGHT = 4
+_LARGEST_PIPELINED = 512 * KIB  # larger files keep a thread busy outside the GIL, and do better on many
 _TOP_UP_SECONDS = 0.005
 
 
@@ -83,7 +88,8 @@ class _Window:
         self._in_flight = 0  # first requests
         self._arrived = self._rest = 0  # bytes that first requests have brought, and that admitted files add to those
         self._typical_size = float(_SMALLEST_CHARGE)
-        self._link: Link | None = None
+        self._store: Store | None = None  # of the last file
+        self._feeder: Feeder | None = None
 
     def take(self) -> bytes | _Encoded | OpError | None:
         """The next file, or None at the end."""
@@ -114,11 +120,14 @@ class _Window:
         files, self._admitted, self._waiting = (*self._admitted, *self._waiting), deque(), deque()
         for file in files:
             file.task.stop()
+        if self._feeder is not None:
+            self._feeder.close()
 
     def _most_in_flight(self) -> int:
-        """A few more than there are threads, so that none goes to sleep. On a thin link, what it carries soon."""
-        room = _BYTES_AHEAD if self._link is None else min(_BYTES_AHEAD, self._link.most_in_flight(self._link.down))
-        return max(_FEWEST_IN_FLIGHT, min(self._pool.limit * 5 // 4, int(room / self._typical_size)))
+        """Twice the threads, so that no connection waits for its next file. On a thin link, what it carries soon."""
+        link = None if self._store is None else self._store.link
+        room = _BYTES_AHEAD if link is None else min(_BYTES_AHEAD, link.most_in_flight(link.down))
+        return max(_FEWEST_IN_FLIGHT, min(2 * self._pool.limit, int(room / self._typical_size)))
 
     def _top_up(self) -> None:
         room = min(
@@ -129,8 +138,29 @@ class _Window:
         for _, path in zip(range(room if self._admitted or self._waiting else max(1, room)), self._paths, strict=False):
             file = _File()
             self._in_flight += 1
-            file.task = self._pool.submit(partial(self._begin, file, path))
+            file.task = Task(partial(self._begin, file, path))
             self._waiting.append(file)
+            if not self._feed(file, path):
+                self._pool.start(file.task)
+
+    def _feed(self, file: _File, path: PathArg) -> bool:
+        """Leave a file to the feeder, once those so far have shown that they are small and their store has one."""
+        store = self._store
+        if not (isinstance(store, CachedStore) and "pipeline" in store.capabilities):
+            return False
+        try:
+            at = self._locate(path)
+        except (OpError, TypeError):  # the ordinary read reports it in its turn
+            return False
+        feeder = self._feeder = self._feeder or Feeder(store, self._pool)
+        if at.store is not feeder.store or self._typical_size > _LARGEST_PIPELINED:
+            return False
+        feeder.add(Order(at.path, file.task, partial(self._go_on, file, at)))
+        return True
+
+    def _go_on(self, file: _File, at: Location, sent: SentRead) -> _Result:
+        assert self._feeder is not None
+        return self._begin(file, at, partial(self._feeder.store.open_sent, sent))
 
     def _admit(self) -> None:
         """Go on with the large files whose first request has ended, as far as there is room for all their bytes."""
@@ -143,11 +173,11 @@ class _Window:
                 file.task = self._pool.submit(partial(_finish, begun))
             self._admitted.append(self._waiting.popleft())
 
-    def _begin(self, file: _File, path: PathArg) -> _Result:
+    def _begin(self, file: _File, path: PathArg | Location, opener: Callable[[], Source] | None = None) -> _Result:
         size = 0
         try:
-            reader = Reader(self._locate(path))
-            size, self._link = reader.stat.size, reader.at.store.link
+            reader = Reader(path if isinstance(path, Location) else self._locate(path), opener=opener)
+            size, self._store = reader.stat.size, reader.at.store
             return _finish(reader) if size <= MIB else reader
         except OpError as error:
             return error

@@ -12,7 +12,7 @@ from typing import cast
 
 from tffs.errors import OpError, ResourceExhaustedError
 from tffs_gcs._transport import libcurl
-from tffs_gcs._transport.origin import LONGEST_DOCUMENT, LONGEST_HEAD, Origin, Request, Response, fields_of
+from tffs_gcs._transport.origin import LONGEST_DOCUMENT, LONGEST_HEAD, Origin, Request, Response, Window, fields_of
 from tffs_gcs._transport.route import Trust
 from tffs_gcs._transport.transfer import Transfer, watchdog
 
@@ -41,12 +41,13 @@ _FIELD = re.compile(r"\n([^:\n]+):([^\r\n]*)")
 _BLANK_LINE = re.compile(r"\n\r?\n")
 
 
-class _Connection(libcurl.Handle):
+class Connection(libcurl.Handle):
     headers: Mapping[str, str] | None = None  # those that are set
+    patience: int | None = None  # the limit that libcurl itself has on a stall
     was_used = False
 
 
-class _Reply:
+class Reply:
     __slots__ = ("data", "failure", "headers", "overflowed", "status")
 
     def __init__(self, status: int, headers: dict[str, str], data: bytes | memoryview) -> None:
@@ -83,8 +84,12 @@ class CurlOrigin(Origin):
     longest_window = 32 << 20
     _files_are_small = True  # as the last one was; a stream that grows large is copied several times
 
-    def _exchange(self, request: Request, transfer: Transfer) -> Response:
-        reply, window = self._send(request, transfer), request.window
+    def exchange(self, request: Request, transfer: Transfer) -> Response:
+        return self.fitted(self._send(request, transfer), request, transfer)
+
+    def fitted(self, reply: Reply, request: Request, transfer: Transfer) -> Response:
+        """The reply with no more than the range that was asked for."""
+        window = request.window
         if window is not None and reply.status == 200:  # the server ignored the range
             if reply.overflowed and len(reply.data) < window.stop:
                 reply.close()
@@ -101,41 +106,63 @@ class CurlOrigin(Origin):
             reply.data, reply.failure = b"", self.route.oversized("body")
         return reply
 
-    def _send(self, request: Request, transfer: Transfer, skip: int | None = None) -> _Reply:
+    def _send(self, request: Request, transfer: Transfer, skip: int | None = None) -> Reply:
         with self.watch(transfer):
             self.count()
-            while True:
+            reply = None
+            while reply is None:
                 began, idle = time.monotonic(), self.take()
-                connection = self._open(transfer) if idle is None else cast(_Connection, idle[0])
-                reusable = False
+                connection = self._open(transfer) if idle is None else cast("Connection", idle[0])
+                memory = None
                 try:
-                    code, data = self._perform(connection, request, transfer, skip)
-                    stopped = transfer.cancelled or transfer.stalled
-                    if idle and code and not stopped and not connection.number(libcurl.REQUEST_SIZE):
-                        continue  # the server had closed it, and nothing was sent
-                    reply = self._reply(connection, code, data, transfer, began)
-                    del data
-                    if not isinstance(reply, _Reply):
-                        break
-                    reusable = not (code or stopped) and connection.is_connected()
-                    return reply
-                finally:
-                    if reusable:
-                        connection.was_used = True
-                        self.take_back(connection)
-                    else:
-                        connection.close()
+                    try:
+                        memory = self.prepare(connection, request, transfer, skip)
+                        code = connection.perform()
+                    finally:
+                        data = self.collect(connection, request, transfer, memory)
+                except BaseException:
+                    connection.close()
+                    raise
+                reply = self.conclude(connection, code, data, transfer, began, was_idle=idle is not None)
+                del data, memory
+            if isinstance(reply, Reply):
+                return reply
             try:
                 raise reply
             finally:
                 del reply, request
 
-    def _open(self, transfer: Transfer) -> _Connection:
+    def conclude(
+        self,
+        connection: Connection,
+        code: int,
+        data: bytes | memoryview,
+        transfer: Transfer,
+        began: float,
+        *,
+        was_idle: bool,
+    ) -> Reply | OpError | None:
+        """Keep or close the connection. None means that the server had closed it, and nothing was sent."""
+        reusable, stopped = False, transfer.cancelled or transfer.stalled
+        try:
+            if was_idle and code and not stopped and not connection.number(libcurl.REQUEST_SIZE):
+                return None
+            reply = self._reply(connection, code, data, transfer, began)
+            reusable = isinstance(reply, Reply) and not (code or stopped) and connection.is_connected()
+            return reply
+        finally:
+            if reusable:
+                connection.was_used = True
+                self.take_back(connection)
+            else:
+                connection.close()
+
+    def _open(self, transfer: Transfer) -> Connection:
         route, authorities = self.route, None
         if route.trust is not None:
             with self._tls_lock:
                 authorities = _authorities(route.trust, os.getpid())
-        connection = _Connection(self.connect(transfer), authorities, LONGEST_HEAD)
+        connection = Connection(self.connect(transfer), authorities, LONGEST_HEAD)
         for option, value in _OPTIONS.items():
             connection.set(option, value)
         if route.certificate is not None:
@@ -147,9 +174,10 @@ class CurlOrigin(Origin):
             connection.set_list(libcurl.PROXYHEADER, _lines(route.proxy_headers))
         return connection
 
-    def _perform(
-        self, connection: _Connection, request: Request, transfer: Transfer, skip: int | None
-    ) -> tuple[int, bytes | memoryview]:
+    def prepare(
+        self, connection: Connection, request: Request, transfer: Transfer, skip: int | None
+    ) -> bytes | memoryview | None:
+        """Set a request up, and give the memory for its body unless that is to grow. `collect` must follow."""
         method, target, headers, body, window = request
         connection.set(libcurl.URL, (self.route.name + target).encode())
         connection.set(libcurl.CUSTOMREQUEST, method.encode())
@@ -160,39 +188,43 @@ class CurlOrigin(Origin):
         connection.set(libcurl.UPLOAD_BUFFERSIZE, 512 << 10 if content and len(content) > _GUESS else 16 << 10)
         connection.send_from(content)
         size = 0 if window is None else window.stop - window.start
-        guessed = window is not None and _SMALL <= size <= _GUESS and window.into is None and not window.exact
         memory: bytes | memoryview | None = None
         if window is None:
             connection.receive_growing(LONGEST_DOCUMENT)
-        elif skip is None and (size < _SMALL or (guessed and self._files_are_small)):
+        elif skip is None and (size < _SMALL or (_is_a_guess(window) and self._files_are_small)):
             connection.receive_growing(_GUESS)
         elif window.into is None:
             memory = connection.receive_fresh(size, skip)
         else:
             connection.receive_into(memory := window.into, skip)
-        try:
-            transfer.attach(connection.socket, connection.moved)
-            patience = 0 if watchdog.add(transfer) else math.ceil(min(transfer.timeout, _DAY))
+        transfer.attach(connection.socket, connection.moved)
+        patience = 0 if watchdog.add(transfer) else math.ceil(min(transfer.timeout, _DAY))
+        if patience != connection.patience:
             connection.set(libcurl.LOW_SPEED_LIMIT, 100 if patience else 0)
             connection.set(libcurl.LOW_SPEED_TIME, patience)
             connection.set(libcurl.CONNECTTIMEOUT, patience or _DAY)
-            code = connection.perform()
-        finally:
-            watchdog.discard(transfer)
-            transfer.detach()
-            received, grown = connection.finish()
-        if guessed:
+            connection.patience = patience
+        return memory
+
+    def collect(
+        self, connection: Connection, request: Request, transfer: Transfer, memory: bytes | memoryview | None
+    ) -> bytes | memoryview:
+        """Let go of the request, and give what has arrived of its body."""
+        watchdog.discard(transfer)
+        transfer.detach()
+        received, grown = connection.finish()
+        if _is_a_guess(request.window):
             self._files_are_small = received <= _GUESS // 4
-        return code, grown if memory is None else memory[:received]
+        return grown if memory is None else memory[:received]
 
     def _reply(
-        self, connection: _Connection, code: int, data: bytes | memoryview, transfer: Transfer, began: float
-    ) -> _Reply | OpError:
+        self, connection: Connection, code: int, data: bytes | memoryview, transfer: Transfer, began: float
+    ) -> Reply | OpError:
         transfer.stalled |= code == libcurl.TIMED_OUT
         head = _final_head(connection.head())
         if head is None:
             return self._no_reply(connection, code, transfer, began)
-        reply = _Reply(*head, data)
+        reply = Reply(*head, data)
         if code in _OVERFLOWS:
             reply.overflowed = True
         # A body that ends with its connection looks whole when the socket is shut.
@@ -200,7 +232,7 @@ class CurlOrigin(Origin):
             reply.failure = self.failure(transfer, began, _reason(connection, code))
         return reply
 
-    def _no_reply(self, connection: _Connection, code: int, transfer: Transfer, began: float) -> OpError:
+    def _no_reply(self, connection: Connection, code: int, transfer: Transfer, began: float) -> OpError:
         if code in _OVERFLOWS:
             return self.route.oversized("header")
         if code == libcurl.UNTRUSTED and not (transfer.cancelled or transfer.stalled):
@@ -215,12 +247,17 @@ class CurlOrigin(Origin):
             return ResourceExhaustedError("libcurl ran out of memory or file descriptors. Raise `ulimit -n`")
         return self.handshake_failure(transfer, _reason(connection, code))
 
-    def _is_unsent(self, connection: _Connection) -> bool:
+    def _is_unsent(self, connection: Connection) -> bool:
         """Whether all that was sent is the request for a tunnel."""
         return self.route.secure and not connection.number(libcurl.HANDSHAKE_TIME) and not connection.was_used
 
 
-def _reason(connection: _Connection, code: int) -> str:
+def _is_a_guess(window: Window | None) -> bool:
+    """Whether it is a file's first range, most of which may lie past the end."""
+    return window is not None and not (window.exact or window.into) and _SMALL <= window.stop - window.start <= _GUESS
+
+
+def _reason(connection: Connection, code: int) -> str:
     if code in (0, libcurl.COULDNT_CONNECT):  # the second is libcurl's wish to send the request again
         return "the server hung up"
     number = connection.number(libcurl.OS_ERRNO)

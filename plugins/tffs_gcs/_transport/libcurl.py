@@ -25,6 +25,7 @@ HTTPHEADER, PROXYHEADER, CONNECT_TO, MAXAGE_CONN, PROTOCOLS = 10023, 10228, 1024
 _UPLOAD, _WRITEDATA, _READDATA, _HEADERDATA, _INFILESIZE, _MAXFILESIZE = 46, 10001, 10009, 10029, 30115, 30117
 _WRITEFUNCTION, _HEADERFUNCTION, _SSL_CTX_FUNCTION, _SSL_CTX_DATA = 20011, 20079, 20108, 10109
 _SOCKOPTFUNCTION, _SOCKOPTDATA, _OPENSOCKETFUNCTION, _OPENSOCKETDATA = 20148, 10149, 20163, 10164
+_SHARE, _SHARE_DATA, _CONNECTIONS = 10100, 1, 5
 _CLOSESOCKETFUNCTION, _SSLCERT_BLOB, _SSLKEY_BLOB = 20208, 40291, 40292
 REQUEST_SIZE, VERIFY_RESULT, CONNECT_CODE, OS_ERRNO, HANDSHAKE_TIME = 0x20000C, 0x20000D, 0x200016, 0x200019, 0x600038
 _ACTIVESOCKET = 0x50002C
@@ -91,6 +92,16 @@ _init = _bind(_curl, "curl_easy_init", c_void_p)
 _cleanup = _bind(_curl, "curl_easy_cleanup", None, c_void_p)
 _setopt = _bind(_curl, "curl_easy_setopt", c_int, c_void_p, c_int)  # variadic, so only the fixed arguments
 _getinfo = _bind(_curl, "curl_easy_getinfo", c_int, c_void_p, c_int)
+_new_share = _bind(_curl, "curl_share_init", c_void_p)
+_set_share = _bind(_curl, "curl_share_setopt", c_int, c_void_p, c_int)
+_free_share = _bind(_curl, "curl_share_cleanup", c_int, c_void_p)
+_new_multi = _bind(_curl, "curl_multi_init", c_void_p)
+_add_to_multi = _bind(_curl, "curl_multi_add_handle", c_int, c_void_p, c_void_p)
+_remove_from_multi = _bind(_curl, "curl_multi_remove_handle", c_int, c_void_p, c_void_p)
+_perform_multi = _bind(_slow, "curl_multi_perform", c_int, c_void_p, c_void_p)
+_poll_multi = _bind(_slow, "curl_multi_poll", c_int, c_void_p, c_void_p, ctypes.c_uint, c_int, c_void_p)
+_next_message = _bind(_curl, "curl_multi_info_read", c_void_p, c_void_p, c_void_p)
+_free_multi = _bind(_curl, "curl_multi_cleanup", c_int, c_void_p)
 _append = _bind(_curl, "curl_slist_append", c_void_p, c_void_p, c_char_p)
 _free_list = _bind(_curl, "curl_slist_free_all", None, c_void_p)
 strerror = _bind(_curl, "curl_easy_strerror", c_char_p, c_int)
@@ -119,6 +130,10 @@ _FWRITE = ctypes.cast(_fwrite, c_void_p).value or 0
 _ECHO = ctypes.cast(_c["ntohl"], c_void_p).value or 0
 _Writer = CFUNCTYPE(c_size_t, c_void_p, c_size_t, c_size_t, c_void_p)
 _BufferInfo = c_void_p * 16  # room for a Py_buffer, whose first field is the address
+
+
+class _Message(ctypes.Structure):
+    _fields_ = ("kind", c_int), ("easy", c_void_p), ("code", c_int)
 
 
 class _Blob(ctypes.Structure):
@@ -180,7 +195,7 @@ class Handle:
     shut the socket down without a race for its number.
     """
 
-    _easy = _head_stream = _sink = _source = 0
+    _easy = _share = _head_stream = _sink = _source = 0
 
     def __init__(self, sock: socket.socket, authorities: Authorities | None, longest_head: int) -> None:
         self.socket = sock
@@ -194,6 +209,10 @@ class Handle:
         self._head_view = memoryview(self._head)
         self._head_stream = _stream_over(self._head_view, writable=True)
         self._easy = _allocated(_init())
+        # The connection is kept here, and not in the easy handle, so that it is found from a `Multi` too.
+        self._share = _allocated(_new_share())
+        _set_share(self._share, _SHARE_DATA, c_long(_CONNECTIONS))
+        self.set(_SHARE, self._share)
         self.set(_HEADERFUNCTION, _FWRITE)
         self.set(_HEADERDATA, self._head_stream)
         for callback in _OPENSOCKETFUNCTION, _SOCKOPTFUNCTION, _CLOSESOCKETFUNCTION:
@@ -312,6 +331,7 @@ class Handle:
             with suppress(OSError):  # so that the next call, which keeps the GIL, has no peer to wait for
                 self.socket.shutdown(socket.SHUT_RDWR)
             _cleanup(easy)
+            _free_share(self._share)
             self.finish()
             _fclose(self._head_stream)
             while self._lists:
@@ -323,6 +343,43 @@ class Handle:
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if not exiting():  # by then this module's names may be gone
             self.close()
+
+
+class Multi:
+    """Runs many handles on one thread. A handle must be removed, or have ended, before anything else is done to it."""
+
+    def __init__(self) -> None:
+        self._multi = _allocated(_new_multi())
+        self._handles: dict[int, Handle] = {}
+        self._count = c_int()
+
+    def add(self, handle: Handle) -> None:
+        assert handle._sink
+        _rewind(handle._head_stream)
+        if _add_to_multi(self._multi, handle._easy):
+            raise MemoryError
+        self._handles[handle._easy] = handle
+
+    def remove(self, handle: Handle) -> None:
+        if self._handles.pop(handle._easy, None) is not None:
+            _remove_from_multi(self._multi, handle._easy)
+
+    def run(self, seconds: float) -> list[tuple[Handle, int]]:
+        """Move what can be moved. Give the handles that have ended with their codes, or else wait for input."""
+        if _perform_multi(self._multi, byref(self._count)):
+            raise MemoryError
+        ended = []
+        while address := _next_message(self._multi, byref(self._count)):
+            message = _Message.from_address(address)
+            ended.append((self._handles[message.easy], message.code))
+            self.remove(ended[-1][0])
+        if not ended:
+            _poll_multi(self._multi, None, 0, round(seconds * 1000), None)
+        return ended
+
+    def close(self) -> None:
+        multi, self._multi = self._multi, 0
+        _free_multi(multi)
 
 
 _inherited: list[object] = []  # C flushes its open streams at exit, so their memory stays

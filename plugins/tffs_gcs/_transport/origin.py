@@ -96,6 +96,12 @@ class Origin:
         window: Window | None = None,
     ) -> Response:
         """Send one request, once. No error raised here holds `target` or a header."""
+        request = self.checked(Request(method, target, headers, body, window))
+        return self.exchange(request, Transfer(timeout or self._timeout))
+
+    def checked(self, request: Request) -> Request:
+        """The request as it is to be sent on this route, if it is fit to be."""
+        target, headers = request.target, request.headers
         if _UNFIT.search("".join(headers.values())):
             if any(name.lower() == "authorization" and _UNFIT.search(value) for name, value in headers.items()):
                 raise UnauthenticatedError("the access token holds a line break or another such character; strip it")
@@ -103,10 +109,10 @@ class Origin:
         if not (target.isascii() and target.isprintable()) or " " in target or not target.startswith("/"):
             raise self.route.broken("the server named a URL that cannot be used")
         if self.route.proxy_headers and not self.route.secure:
-            headers = {**headers, **self.route.proxy_headers}
-        return self._exchange(Request(method, target, headers, body, window), Transfer(timeout or self._timeout))
+            return request._replace(headers={**headers, **self.route.proxy_headers})
+        return request
 
-    def _exchange(self, request: Request, transfer: Transfer) -> Response:
+    def exchange(self, request: Request, transfer: Transfer) -> Response:
         raise NotImplementedError
 
     def watch(self, transfer: Transfer) -> AbstractContextManager[object]:

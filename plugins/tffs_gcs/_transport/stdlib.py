@@ -236,7 +236,7 @@ class _Reply:
 
 
 class StdlibOrigin(Origin):
-    def _exchange(self, request: Request, transfer: Transfer) -> Response:
+    def exchange(self, request: Request, transfer: Transfer) -> Response:
         method, target, headers, body, window = request
         route = self.route
         if route.proxy is not None and not route.secure:

@@ -6,15 +6,18 @@ import time
 from collections.abc import Callable
 from functools import cache, reduce
 from operator import xor
+from typing import TYPE_CHECKING
 
 from tffs._base.checksum import extend
 from tffs._cache.blocks import BlockCache
-from tffs._cache.buffers import Buffers
 from tffs._cache.disk.files import DiskFiles
 from tffs._cache.disk.layout import BLOCK, CHUNK
 from tffs._cache.stat import Entry
 from tffs._store.download import Piece
 from tffs._store.source import Segment, Source
+
+if TYPE_CHECKING:
+    from tffs._cache.buffers import Buffers
 
 _CHUNKS_AHEAD = 16  # that the kernel is asked to load when a scan has had to wait for the disk
 _FROM_MEMORY_SECONDS = 0.0005
@@ -107,7 +110,7 @@ class DiskSource(Source):
         scanning = held is not None and position == held.stop and held.stop - held.start == CHUNK
         if scanning:
             self._buffers = self._buffers or self._blocks.buffers()
-            into = self._buffers.take(CHUNK) if self._buffers.size >= CHUNK else None
+            into = self._buffers.take(CHUNK) if self._buffers and self._buffers.size >= CHUNK else None
         began = time.monotonic()
         if (found := self._files.cached(self.stat, start, min(end, self.stat.size), into)) is None:
             return None

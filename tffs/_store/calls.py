@@ -72,7 +72,9 @@ class Calls:
         kind: str | None = None,
         *,
         operation: str | None = None,
-        span: Span | None = None, sent: Request[_T] | None = None) -> _T:
+        span: Span | None = None,
+        sent: Request[_T] | None = None,
+    ) -> _T:
         """A call that is safe to repeat. With a `kind`, it is also safe to make twice at once."""
         backoff: Backoff | None = None
         while True:
@@ -115,7 +117,9 @@ class Calls:
             return self.direct(path, call)
         if (request := sent) is None:
             again = partial(self._again, path, call, kind, size, rest, span, hedges_left - 1)
-            request = Request(call, self._throttles.of(self.errors.scheme, path), kind if hedges_left else None, size, again)
+            request = Request(
+                call, self._throttles.of(self.errors.scheme, path), kind if hedges_left else None, size, again
+            )
         throttle = request.throttle
         request.operation = operation = operation or kind or "other"
         self.logging = log.isEnabledFor(DEBUG)

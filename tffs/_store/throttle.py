@@ -35,6 +35,13 @@ class Throttle:
     def in_use(self) -> bool:
         return bool(self._in_flight or self._waiting) or self._clock() < self._not_before + _LIFTED_AFTER
 
+    def __contains__(self, request: object) -> bool:
+        return request in self._in_flight
+
+    def has_room(self) -> bool:
+        limit = self.limit
+        return limit is None or (len(self._in_flight) + 1 <= limit and self._clock() >= self._not_before)
+
     def enter(self, request: object, patience: float) -> None:
         """Wait for the request's turn, for at most `patience` seconds. Call `leave` afterwards, whatever happens."""
         now = self._clock()
@@ -60,13 +67,14 @@ class Throttle:
         if (limit := self.limit) is not None:
             self.limit = limit + _GROWTH + _GROWTH_PER_QUIET_SECOND * (self._clock() - self._refused_at)
 
-    def note_refusal(self, error: UnavailableError) -> None:
+    def note_refusal(self, error: UnavailableError, *, in_flight: bool = True) -> None:
+        """A request that has left already, as a pipeline's do all at once, says nothing about the present count."""
         now, count, limit = self._clock(), len(self._in_flight), self.limit
         self._refused_at = now
         self._not_before = max(self._not_before, now + min(error.retry_after or 0, _LONGEST_HOLD))
         if limit is None:
             self.limit = max(count, _FIRST_LIMIT) - 1
-        elif count > 1:  # a request that is alone has its own back-off
+        elif in_flight and count > 1:  # a request that is alone has its own back-off
             self.limit = max(1, min(limit, max(count, _FIRST_LIMIT)) - 1)
 
     def _admit(self) -> None:

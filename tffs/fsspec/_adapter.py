@@ -228,7 +228,15 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         sizes = {name: info.get("stored_size", 0) for name, info in found.items()}
         return sum(sizes.values()) if total else sizes
 
-    def sizes(self, paths: Iterable[PathArg], **kwargs: Any) -> list[int | None]:
+    def size(self, path: PathArg, **kwargs: Any) -> int:
+        """How many bytes `open` gives. For a gzip-encoded object, that takes reading it."""
+        size: int | None = self.info(path, **kwargs)["size"]
+        if size is None:
+            with self.open(path, **kwargs) as file:
+                return int(file.size)
+        return size
+
+    def sizes(self, paths: Iterable[PathArg], **kwargs: Any) -> list[int]:
         return list(self._at("").store.map(self.size, paths, walking.LISTINGS_AHEAD))
 
     # Reading and writing

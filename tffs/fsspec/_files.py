@@ -15,10 +15,10 @@ from fsspec import AbstractFileSystem
 from tffs._base.settings import BUFFER
 from tffs._base.uri import PathArg
 from tffs._files.streams.base import MODES, check_text_arguments
-from tffs._files.streams.reading import BinaryReader, UnderText, open_reader
+from tffs._files.streams.reading import BinaryReader, Gunzip, UnderText, open_reader
 from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import AbortedError, FailedPreconditionError, InvalidArgumentError
-from tffs.fsspec import _callers, _options, _versions
+from tffs.fsspec import _callers, _gzip, _options, _versions
 from tffs.fsspec._info import Info
 
 if TYPE_CHECKING:
@@ -55,12 +55,18 @@ def open_file(
 
 class ReadFile(BinaryReader):
     def __init__(
-        self, fs: AbstractFileSystem, path: str, if_version: str | None, raw: bool, may_be_old: bool = False
+        self, fs: AbstractFileSystem, path: str, if_version: str | None, raw: bool | None, may_be_old: bool = False
     ) -> None:
+        """If `raw` is None, the name decides."""
         at = fs._at(path)
         known = _versions.find(at, if_version) if may_be_old else None
-        super().__init__(open_reader(at, if_version, raw, known).detach(), BUFFER)
-        self.fs, self.path, self._undecoded, self._may_be_old = fs, path, raw, may_be_old
+        stream = open_reader(at, if_version, bool(raw), known).detach()
+        if raw is None and isinstance(stream, Gunzip) and _gzip.is_named_so(path):
+            with stream:
+                raw, version = _gzip.belies_its_name(path, stream.read(2)), stream.version
+            stream = open_reader(at, version, raw, known).detach()
+        super().__init__(stream, BUFFER)
+        self.fs, self.path, self._undecoded, self._may_be_old = fs, path, bool(raw), may_be_old
 
     @cached_property
     def size(self) -> int:

@@ -20,6 +20,7 @@ def describe(stat: Stat) -> Info:
     time = modified(stat)
     optional = {
         "generation": stat.version,
+        "etag": stat.version,  # without one, Hugging Face's datasets would keep its copy of a replaced file
         "crc32c": None if stat.crc32c is None else base64.b64encode(stat.crc32c.to_bytes(4)).decode(),
         "contentType": stat.content_type,
         "contentEncoding": stat.content_encoding,

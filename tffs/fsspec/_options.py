@@ -66,7 +66,7 @@ def open_arguments(mode: str, options: Mapping[str, Any], url: str) -> tuple[str
     if "r" in mode:
         return mode, {
             "if_version": version("read", options, url),
-            "raw": options.get("raw", False),
+            "raw": options.get("raw"),
             "may_be_old": bool(options.get("generation")),
         }
     wanted = version("write", options, url)

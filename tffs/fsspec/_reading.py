@@ -12,9 +12,10 @@ from fsspec import AbstractFileSystem
 
 from tffs._base.uri import PathArg
 from tffs._files import bulk
+from tffs._mounts import Location
 from tffs._trees.read_many import read_many
 from tffs.errors import IsDirectoryError, NotDirectoryError, NotFoundError, OpError
-from tffs.fsspec import _options, _versions
+from tffs.fsspec import _gzip, _options, _versions
 from tffs.fsspec._arguments import FILES_AHEAD, as_range
 from tffs.fsspec._files import ReadFile
 
@@ -33,8 +34,16 @@ def cat_file(
             file.seek(start)
             return file.read(max(0, end - start))
     if not start and end is None:
-        return bulk.read_bytes(at, arguments["raw"])
-    return bulk.read_ranges(at, [as_range(start, end)], arguments["raw"])[0]
+        return _whole(fs, at, arguments["raw"])
+    return bulk.read_ranges(at, [as_range(start, end)], bool(arguments["raw"]))[0]
+
+
+def _whole(fs: AbstractFileSystem, at: Location, raw: bool | None) -> bytes:
+    content = bulk.read_bytes(at, bool(raw))
+    if raw is None and _gzip.belies_its_name(at.path, content):
+        with ReadFile(fs, at.path, None, None) as file:
+            return file.read()
+    return content
 
 
 def cat(
@@ -61,7 +70,10 @@ def cat(
         results = list(fs._at("").store.map(read, names, FILES_AHEAD))
     else:
         with closing(read_many(names, partial(fs._at, explains_missing=False), True)) as contents:
-            results = list(map(checked, contents))
+            results = [
+                read(name) if isinstance(content, bytes) and _gzip.belies_its_name(name, content) else checked(content)
+                for name, content in zip(names, contents, strict=True)
+            ]
     pairs = zip(names, results, strict=True)
     return {name: result for name, result in pairs if on_error != "omit" or not isinstance(result, OpError)}
 
@@ -84,7 +96,7 @@ def cat_ranges(
             if arguments["if_version"] is not None or _versions.names_one(fs, path):
                 parts = [cat_file(fs, path, start, end, options) for start, end in own]
             else:
-                parts = [bulk.read_bytes(at, raw)] if own == [(0, None)] else bulk.read_ranges(at, own, raw)
+                parts = [_whole(fs, at, raw)] if own == [(0, None)] else bulk.read_ranges(at, own, bool(raw))
         except OpError as error:
             if on_error != "return":
                 raise

@@ -138,7 +138,7 @@ def test_gcsfs_arguments_of_open(gs, server):
 def test_a_gzip_encoded_object_has_no_size_to_stop_a_reader_short(gs, server):
     stored, path = gzip.compress(b"x" * 1000), f"{server.bucket}/a"
     server.put("a", stored, contentEncoding="gzip")
-    assert (gs.size(path), gs.du(path)) == (None, len(stored))
+    assert (gs.info(path)["size"], gs.size(path), gs.du(path)) == (None, 1000, len(stored))
     with gs.open(path) as file:
         assert (file.size, file.read()) == (1000, b"x" * 1000)
 
@@ -150,3 +150,12 @@ def test_fsspecs_whole_file_caches_work_on_top(server, tmp_path, wrapper):
         file.write(b"data")
     with fsspec.open(url, "rb", **options) as file:
         assert file.read() == server.get("a") == b"data"
+
+
+def test_the_etag_by_which_datasets_keys_its_cache_changes_with_the_content(gs, server):
+    fs, top = gs, server.bucket
+    tags = set()
+    for content in b"a", b"b":
+        fs.pipe(f"{top}/f", content)
+        tags |= {fs.info(f"{top}/f")["etag"], fs.ls(top, detail=True)[0]["etag"]}
+    assert len(tags) == 2

@@ -35,12 +35,12 @@ def open_reader(at: Location, if_version: str | None, raw: bool, known: Stat | N
         if reader.stat.version != str(if_version):
             raise FileChangedError(f"it is no longer at version {if_version}", at.url)
     stored = _RawReader(reader, settled=if_version is not None or known is not None)
-    return BinaryReader(_Gunzip(stored) if reader.gzipped and not raw else stored, BUFFER)
+    return BinaryReader(Gunzip(stored) if reader.gzipped and not raw else stored, BUFFER)
 
 
 def decoded(reader: Reader) -> BinaryReader:
     """The content of exactly that version of a gzip-encoded file."""
-    return BinaryReader(_Gunzip(_RawReader(reader, settled=True)), BUFFER)
+    return BinaryReader(Gunzip(_RawReader(reader, settled=True)), BUFFER)
 
 
 class _RawReader(Raw):
@@ -136,7 +136,7 @@ class _RawReader(Raw):
             raise
 
 
-class _Gunzip(Raw):
+class Gunzip(Raw):
     def __init__(self, stored: _RawReader) -> None:
         self._stored = stored
         self._decoded = gzip.GzipFile(fileobj=io.BufferedReader(stored, BUFFER), mode="rb")

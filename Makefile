@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+INSTALL := $(BIN)/python $(PIP_INSTALL)
 
 .PHONY: quickstart test test-model test-torch lint format bench clean soak-transport soak test-lines
 
@@ -15,9 +16,8 @@ test: $(VENV)/.extra-dev $(VENV)/.wheelhouse
 test-model: $(VENV)/.extra-dev
 	MODEL_SEEDS=$(or $(SEEDS),40) scripts/offline $(BIN)/python -m pytest -n 2 --timeout 600 tests/promises/test_model.py $(ARGS)
 
-test-torch: $(VENV)/.extra-dev
-	$(INSTALL) 'torch==2.13.0'
-	scripts/offline $(BIN)/python -m pytest tests/torch
+test-torch: $(VENV)/torch/.installed
+	scripts/offline $(VENV)/torch/bin/python -m pytest tests/torch $(ARGS)
 
 test-lines: $(VENV)/.extra-dev
 	EVERY_LINE=1 scripts/offline $(BIN)/python -m pytest -n 2 tests/endurance -k 'any_line or wherever' $(ARGS)
@@ -53,6 +53,13 @@ $(BIN)/python:
 
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+# Apart from the rest, since datasets caps the version of fsspec. PyTorch goes first, so that nothing picks another build.
+$(VENV)/torch/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) 'torch==2.13.0'
+	$(@D)/bin/python $(PIP_INSTALL) --editable '.[emulator,testing]' datasets lightning pytest-timeout webdataset
 	touch $@
 
 # The tests that install tffs into a clean environment run offline, and take what it depends on from here.

@@ -23,7 +23,11 @@ def run(script, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+# Each recipe stands alone, and runs in tests/interop or tests/torch.
+RUNNABLE = [page for page in PAGES if examples(page) and page.name != "recipes.md"]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_examples_run(page, server, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(examples(page)).replace("my-bucket", server.bucket))
     run("example.py", tmp_path)

@@ -232,8 +232,7 @@ class GcsDriver(Driver):
             raise UnimplementedError("the service does not copy the objects of a zonal bucket")
         query = {"sourceGeneration": str(source.version), **_objects.precondition(options)}
         bucket, _ = _objects.split(path)
-        # A KMS key serves one location, so another bucket uses its own.
-        key = self._keys.for_new(options, source if bucket == _objects.split(source.path)[0] else None)
+        key = self._keys.for_new(options, source, elsewhere=bucket != _objects.split(source.path)[0])
         query |= key.query("destinationKmsKeyName") | _attributes.acl(options.attributes, "destinationPredefinedAcl")
         if source.path == path:  # a change of its attributes meanwhile would be lost
             query |= _objects.metageneration(source, "ifSourceMetagenerationMatch")

@@ -16,7 +16,6 @@ _T = TypeVar("_T")
 
 _KMS_KEY = re.compile(r"(projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+)(/cryptoKeyVersions/[^/]+)?")
 _PATHS_REMEMBERED = 4096
-_WRONG_KEY = ("customer-supplied encryption key", "encryption key is incorrect")
 
 
 class Key:
@@ -76,18 +75,21 @@ class Keys:
                 "Use an https:// endpoint"
             )
 
-    def for_new(self, options: CreateOptions, source: Stat | None = None) -> Choice:
-        """The first of: the call's key, the supplied key of `like`, a setting, the KMS key of `like` or `source`."""
+    def for_new(self, options: CreateOptions, source: Stat | None = None, *, elsewhere: bool = False) -> Choice:
+        """The first of: the call's key, the supplied key of `like`, a setting, the key of `like` or `source`.
+
+        A KMS key serves one location, so a copy that goes `elsewhere`, to another bucket, gets that bucket's.
+        """
         if (named := options.attributes.get("kms_key")) is not None:
             if self._writing is not None and options.like is None:
-                raise InvalidArgumentError(
-                    "an object has one key, and this filesystem has an encryption_key; drop kms_key"
-                )
+                raise InvalidArgumentError("this filesystem has an encryption_key, so it takes no kms_key")
             return Choice(kms_key=_kms_name(named))
         if (key := self.of(options.like) or self._writing) is not None:
             return Choice(supplied=key)
         like = options.like or source
-        return Choice(kms_key=self._kms_key or (like.kms_key if like else None))
+        if self._kms_key is not None or like is None:
+            return Choice(kms_key=self._kms_key)
+        return Choice(None if elsewhere else like.kms_key, self.of(like))
 
     def of(self, file: Stat | None) -> Key | None:
         """The supplied key that a file was written with, if any."""
@@ -110,7 +112,8 @@ class Keys:
             try:
                 result = request({} if key is None else key.headers())
             except InvalidArgumentError as error:
-                if not any(words in error.message.lower() for words in _WRONG_KEY):
+                said = error.message.lower()  # a download's refusal is plain text, with no reason to go by
+                if "encryption key" not in said or "kms" in said or "managed" in said:
                     raise
                 continue
             if key is not first:

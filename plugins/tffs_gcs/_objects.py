@@ -29,6 +29,7 @@ FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncod
 DEFAULT_TYPE = "application/octet-stream"
 ZONAL_CLASS = "RAPID"
 
+_NEVER = "0001-01-01T00:00:00Z"  # fake-gcs-server's time for one that is not set
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.:-]*", re.ASCII)
 _VERSION = re.compile(r"[0-9]+(\+[0-9]+)?")
 _parse_time = datetime.fromisoformat
@@ -132,14 +133,14 @@ def metageneration(file: Stat, parameter: str) -> dict[str, str]:
 
 
 def _add_rare_fields(draft: Any, resource: Mapping[str, Any]) -> None:
-    native = draft.native = {key: resource[key] for key in _NATIVE if resource.get(key)}
+    native = draft.native = {key: resource[key] for key in _NATIVE if resource.get(key) and resource[key] != _NEVER}
     draft.attributes = {name: native[key] for name, key in ATTRIBUTES.items() if key in native}
     if "kmsKeyName" in native:
         draft.attributes["kms_key"] = native["kmsKeyName"].partition("/cryptoKeyVersions/")[0]
     draft.cacheable = "customerEncryption" not in native
     draft.soft_deleted = bool(resource.get("softDeleteTime"))
     deleted = resource.get("timeDeleted") or resource.get("softDeleteTime")
-    if deleted and not deleted.startswith("0001-"):  # an emulator's way to say "never"
+    if deleted and deleted != _NEVER:
         draft.deleted_ns = round(_parse_time(deleted).timestamp() * 1e6) * 1000
 
 

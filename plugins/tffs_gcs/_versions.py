@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby, islice
 from operator import attrgetter
 
 from tffs.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
@@ -57,12 +57,12 @@ def _age(stat: Stat) -> tuple[bool, int]:
 
 
 def _soft_deleted(client: Client, bucket: str, query: Mapping[str, str]) -> Iterator[Stat]:
+    found = _stats(client, bucket, {**query, "softDeleted": "true"})
     try:
-        # fake-gcs-server answers with the live objects.
-        yield from (each for each in _stats(client, bucket, {**query, "softDeleted": "true"}) if each.soft_deleted)
-    except (FailedPreconditionError, InvalidArgumentError) as error:
-        if "soft delete policy" not in error.message.lower():  # a bucket without one keeps none
-            raise
+        first = list(islice(found, 1))
+    except (FailedPreconditionError, InvalidArgumentError):  # the other listing was accepted, so it has no such policy
+        return
+    yield from (each for each in chain(first, found) if each.soft_deleted)  # fake-gcs-server gives the live ones
 
 
 def _stats(client: Client, bucket: str, query: Mapping[str, str]) -> Iterator[Stat]:

@@ -117,6 +117,8 @@ def test_without_the_key_no_cache_gives_the_bytes(server, tmp_path, key):
     )
     fs.write_bytes(url, b"confidential")
     assert fs.read_bytes(url) == b"confidential"
+    with fs.local_path(url) as local:
+        assert local.read_bytes() == b"confidential" and tmp_path not in local.parents
 
     for call in other.read_bytes, lambda url: other.copy(url, f"{url}2"), lambda url: append(other, url, b"+"):
         with pytest.raises(PermissionError, match="encryption_key or decryption_keys"):
@@ -137,6 +139,16 @@ def test_a_restored_file_keeps_its_key(server, rule):
     fs.remove(server.url("a"))
     tffs.filesystem("gs", decryption_keys=[KEY]).restore(server.url("a"))
     assert (server.resource("a")["customerEncryption"], fs.read_bytes(server.url("a"))) == (before, b"a")
+
+
+@pytest.mark.parametrize("other_bucket", [False, True])
+def test_a_move_by_a_copy_does_not_decrypt(server, other_bucket):
+    server.rules.move = False
+    bucket = server.create_bucket() if other_bucket else server.bucket
+    tffs.filesystem("gs", encryption_key=KEY).write_bytes(server.url("a"), b"a")
+    before = server.resource("a")["customerEncryption"]
+    tffs.filesystem("gs", decryption_keys=[KEY]).rename(server.url("a"), f"gs://{bucket}/b")
+    assert server.resource("b", bucket=bucket)["customerEncryption"] == before
 
 
 def test_the_key_is_shown_nowhere(server, caplog):

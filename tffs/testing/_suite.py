@@ -17,6 +17,7 @@ from tffs.testing._matrix import MatrixRules
 from tffs.testing._names import NameRules
 from tffs.testing._reading import ReadingRules
 from tffs.testing._trees import TreeRules
+from tffs.testing._versions import VersionRules
 from tffs.testing._writing import WritingRules
 
 
@@ -24,6 +25,7 @@ from tffs.testing._writing import WritingRules
 class DriverTests(
     MachineRules,
     ConcurrencyRules,
+    VersionRules,
     FastPathRules,
     TreeRules,
     FileRules,

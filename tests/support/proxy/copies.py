@@ -28,7 +28,8 @@ class Copies:
                 check_key(supplied_key(call), sources[-1])
             if len({source.resource["storageClass"] for source in sources}) > 1:
                 raise Refusal(400, "All source components must have the same storage class.")
-            spent = {source.name for source in sources} - {call.name} if call.json.get("deleteSourceObjects") else ()
+            live = {source.name for source in sources if "timeDeleted" not in source.resource}
+            spent = live - {call.name} if call.json.get("deleteSourceObjects") else ()
             if spent:
                 self._checks.require("objects.delete")
             self._checks.writable(bucket, call.name, call.query)

@@ -391,13 +391,23 @@ class FileSystem:
         copy(source, target, overwrite=overwrite, options=new_file(target, attributes), version=version)
 
     def copytree(
-        self, src: PathArg, dst: PathArg, *, overwrite: bool = True, **attributes: Unpack[CopyAttributes]
+        self,
+        src: PathArg,
+        dst: PathArg,
+        *,
+        overwrite: bool = True,
+        exclude: Iterable[str] = (),
+        include: Iterable[str] = (),
+        **attributes: Unpack[CopyAttributes],
     ) -> None:
-        """Copy what the directory `src` holds to the directory `dst`, in parallel. One that is there is merged into."""
+        """Copy what the directory `src` holds to the directory `dst`, in parallel. One that is there is merged into.
+
+        `exclude` and `include` are those of `sync`.
+        """
         with setup_lock:
             from tffs._trees import sync
-        source, target = self._locate_pair(src, dst)
-        sync.copytree(source, target, overwrite=overwrite, options=new_file(target, attributes))
+        (source, target), chosen = self._locate_pair(src, dst), sync.Filter(exclude, include)
+        sync.copytree(source, target, overwrite=overwrite, chosen=chosen, options=new_file(target, attributes))
 
     def sync(
         self,
@@ -409,27 +419,29 @@ class FileSystem:
         exclude: Iterable[str] = (),
         executor: Executor | None = None,
         progress: Callable[[SyncProgress], object] | None = None,
+        include: Iterable[str] = (),
         **attributes: Unpack[CopyAttributes],
     ) -> SyncResult:
         """Make the directory `dst` like `src`, copying only the files that differ, and return what was done.
 
         Args:
             delete: also delete what `src` lacks, once it was listed in full and every copy has succeeded.
-            dry_run: change nothing.
+            dry_run: change nothing, and raise for what a real run can be seen to fail on.
             exclude: glob patterns of paths to leave alone, on both sides.
+            include: if given, leave alone all that these patterns do not cover.
             executor: does the copying, in batches; for example a Dask cluster's.
             progress: called as the work goes on.
             attributes: as in `open`, for the files that are copied.
         """
         with setup_lock:
             from tffs._trees import sync
-        source, target = self._locate_pair(src, dst)
+        (source, target), chosen = self._locate_pair(src, dst), sync.Filter(exclude, include)
         return sync.sync(
             source,
             target,
             delete=delete,
             dry_run=dry_run,
-            exclude=exclude,
+            chosen=chosen,
             executor=executor,
             progress=progress,
             options=new_file(target, attributes),

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import os
 import weakref
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from tffs._base import process, registry, uri
@@ -144,6 +145,19 @@ def configure(scheme: str | None, settings: Mapping[str, Any]) -> None:
                 CachedStore.invalidate_all(process.active)
         process.configured[scheme] = merged
         _defaults.clear()
+
+
+@contextmanager
+def configured(settings: Mapping[str, Any]) -> Iterator[None]:
+    """Configure all schemes with these store settings for the length of a block."""
+    before = process.configured.get(None, {})
+    configure(None, settings)
+    try:
+        yield
+    finally:
+        with setup_lock:
+            process.configured[None] = before
+            _defaults.clear()
 
 
 def register(scheme: str, driver: type[Driver], *, replace: bool) -> None:

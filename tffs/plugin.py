@@ -203,6 +203,7 @@ class CreateOptions:
         durable: False when the caller can make the file again after a power cut, so a disk need not be synced.
         idempotency_key: for a remote store, random text that is the same in every try of one change.
         attributes: only names in the driver's `supported_attributes`. They go before those of `like`.
+        force: replace a file that is marked read-only, and leave the new one read-only.
     """
 
     if_absent: bool = False
@@ -215,6 +216,7 @@ class CreateOptions:
     durable: bool = True
     idempotency_key: str | None = field(default=None, repr=False, compare=False)
     attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
+    force: bool = False
 
 
 @_loads_older_pickles
@@ -525,6 +527,12 @@ class Driver:
     def check_removed(self, path: str) -> None:
         """Raise FailedPreconditionError if the store keeps a directory although all that it listed there is deleted."""
 
+    def check_access(self, path: str) -> None:
+        """Raise what making, replacing or deleting this path would, as far as that shows without a change or a request.
+
+        Called by a dry run, so the directories above the path may not have been made yet.
+        """
+
     def stat_version(self, path: str, version: str) -> Stat:
         """Describe one version in full. Called for what an abridged download or stat lacked."""
         try:
@@ -655,3 +663,7 @@ class Driver:
     def make_bucket(self, path: str, options: BucketOptions) -> None:
         """Make a top-level container, in a store that needs one before it takes files. Called by `tffs mb`."""
         raise UnimplementedError("this store has no buckets to make")
+
+    def list_buckets(self, options: BucketOptions) -> Iterable[Stat]:
+        """Yield each bucket of `options.project` as a directory, in a store whose `list` needs a bucket."""
+        raise UnimplementedError("this store has no buckets to list")

@@ -1,13 +1,15 @@
-"""Signing URLs and making buckets."""
+"""Signing URLs, and making and listing buckets."""
 
 from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, UnauthenticatedError
-from tffs.plugin import SignOptions
+from tffs.plugin import SignOptions, Stat
 from tffs_gcs._client import Client, error_for
 
 _NO_SIGNER = (
@@ -45,11 +47,7 @@ def sign(client: Client, bucket: str, name: str, options: SignOptions) -> str:
 
 
 def make_bucket(client: Client, bucket: str, project: str | None, location: str | None) -> None:
-    project = project or os.environ.get("GOOGLE_CLOUD_PROJECT")
-    if client.identity is None:
-        project = project or "emulator"
-    elif not (project := project or client.identity.project()):
-        raise InvalidArgumentError("a new bucket needs a project; name one, or set GOOGLE_CLOUD_PROJECT")
+    project = _project(client, project, "a new bucket")
     resource = {"name": bucket, "location": location} if location else {"name": bucket}
     target = client.target("/storage/v1/b", {"project": project})
     response = client.send("POST", target, {"Content-Type": "application/json"}, [json.dumps(resource).encode()])
@@ -60,3 +58,25 @@ def make_bucket(client: Client, bucket: str, project: str | None, location: str 
         raise NotFoundError(f"there is no project {project!r}. Check the name")
     if not 200 <= response.status < 300:
         raise error_for(response.status, body, None, response.headers)
+
+
+def list_buckets(client: Client, project: str | None) -> Iterator[Stat]:
+    query = {"project": _project(client, project, "a list of buckets"), "fields": "items(name),nextPageToken"}
+    while True:
+        try:
+            page = client.context.retry(partial(client.call, "GET", "/storage/v1/b", query))
+        except NotFoundError:
+            raise NotFoundError(f"there is no project {query['project']!r}. Check the name") from None
+        yield from (Stat(path=item["name"], is_dir=True) for item in page.get("items") or ())
+        if not page.get("nextPageToken"):
+            return
+        query["pageToken"] = page["nextPageToken"]
+
+
+def _project(client: Client, given: str | None, purpose: str) -> str:
+    project = given or os.environ.get("GOOGLE_CLOUD_PROJECT")
+    if client.identity is None:
+        return project or "emulator"
+    if not (project := project or client.identity.project()):
+        raise InvalidArgumentError(f"{purpose} needs a project; name one, or set GOOGLE_CLOUD_PROJECT")
+    return project

@@ -305,6 +305,9 @@ class GcsDriver(Driver):
             raise InvalidArgumentError("give the bucket alone, as in gs://bucket")
         _admin.make_bucket(self._client, bucket, options.project, options.location)
 
+    def list_buckets(self, options: BucketOptions) -> Iterable[Stat]:
+        return _admin.list_buckets(self._client, options.project)
+
     def _in_turn(self, first: Download, start: int, stop: int, step: int) -> Generator[bytes | memoryview, None, None]:
         """A range that is too long to hold, as one request after another for the same version."""
         part, stat = first, first.stat

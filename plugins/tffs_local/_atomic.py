@@ -43,7 +43,9 @@ class AtomicUpload:
                 raise IsDirectoryError("it is a directory, and this call needs a file")
             if not stat.S_ISREG(old):
                 raise FailedPreconditionError("it is a device or a pipe, which cannot be replaced; open it plainly")
-            if not options.if_absent:
+            if options.force and mode is not None and not old & stat.S_IWUSR:
+                mode &= old
+            if not (options.if_absent or options.force):
                 os.close(os.open(self._target, os.O_WRONLY))  # a rename alone would ignore that it is read-only
             mode = stat.S_IMODE(old) if mode is None else mode
         self._mode = mode

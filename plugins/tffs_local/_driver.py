@@ -18,6 +18,7 @@ from tffs.errors import (
     IsDirectoryError,
     NotDirectoryError,
     NotFoundError,
+    PermissionDeniedError,
     UnimplementedError,
 )
 from tffs.plugin import CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, ResumedUpload, Stat
@@ -34,6 +35,20 @@ class LocalDriver(Driver):
 
     def check_name(self, path: str) -> None:
         _valid(path)
+
+    def check_access(self, path: str) -> None:
+        above, name = os.path.split(_valid(path).rstrip("/"))
+        above, missing = os.path.realpath(above), [name]
+        while not os.path.lexists(above):
+            above, name = os.path.split(above)
+            missing.append(name)
+        if not os.path.isdir(above):
+            raise NotDirectoryError(f"the file {above!r} is where its directory would go; remove that first")
+        if not os.access(above, os.W_OK | os.X_OK, effective_ids=os.access in os.supports_effective_ids):
+            raise PermissionDeniedError(f"the directory {above!r} is not writable")
+        for name in missing:
+            with suppress(FileNotFoundError):
+                os.lstat(os.path.join(above, name))  # the disk refuses a name that is too long for it
 
     def stat(self, path: str) -> Stat:
         found = os.lstat(_valid(path))
@@ -122,6 +137,9 @@ class LocalDriver(Driver):
         try:
             (_rename_to_free_name if options.if_absent else os.replace)(source.path, path)
         except OSError as error:
+            if error.errno == errno.EXDEV and os.path.islink(source.path):
+                _move_link(source.path, path, options)
+                return
             if error.errno == errno.EXDEV:
                 raise UnimplementedError("a rename cannot cross devices") from None
             # The system does not say which of the two paths is at fault.
@@ -144,6 +162,19 @@ def _rename_to_free_name(source: str, path: str) -> None:
         if os.path.lexists(source):  # or the new name is the only one left
             os.unlink(path)
         raise
+
+
+def _move_link(source: str, path: str, options: CreateOptions) -> None:
+    """To another device, where a link to the same text is made."""
+    temporary = os.path.join(os.path.dirname(path), f".tffs-part-{os.urandom(12).hex()}")
+    os.symlink(os.readlink(source), path if options.if_absent else temporary)
+    if not options.if_absent:
+        try:
+            os.replace(temporary, path)
+        except OSError:
+            os.unlink(temporary)
+            raise
+    os.unlink(source)
 
 
 def _valid(path: str) -> str:

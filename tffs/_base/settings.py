@@ -43,11 +43,14 @@ class StoreSettings:
     composite_uploads: bool = False
     hedging: bool = True
     immutable: tuple[str, ...] = ()
+    bandwidth_limit: int | None = None
+    guess_content_type: bool = False
 
 
 PROCESS_NAMES = frozenset(field.name for field in fields(ProcessSettings))
 STORE_NAMES = frozenset(field.name for field in fields(StoreSettings))
 LATER_NAMES = frozenset({"disk_cache", "disk_cache_size", "immutable"})  # a driver may have had them first
+LATER_NAMES |= {"bandwidth_limit", "guess_content_type"}
 
 _Settings = TypeVar("_Settings", ProcessSettings, StoreSettings)
 _Rule = tuple[str, Callable[[Any], bool]]
@@ -69,6 +72,11 @@ _RULES: dict[str, _Rule] = {
     "chunk_size": ("a multiple of 256 KiB, in bytes", lambda value: _POSITIVE[1](value) and value % CHUNK_STEP == 0),
     "composite_uploads": _SWITCH,
     "hedging": _SWITCH,
+    "guess_content_type": _SWITCH,
+    "bandwidth_limit": (
+        "bytes a second, or a size such as '10MiB'",
+        lambda value: value is None or _POSITIVE[1](value),
+    ),
     "disk_cache": ("a local directory", lambda value: True),
     "disk_cache_size": ("a number of bytes, or a size such as '50GiB'", _COUNT[1]),
     "immutable": ("one or more URL prefixes, such as 'gs://bucket/data/'", lambda value: True),
@@ -78,6 +86,7 @@ _VARIABLES: dict[str, tuple[str, Callable[[str], object]]] = {
     "stat_cache_entries": ("GCS_STAT_CACHE_MAX_ENTRIES", int),
     "stat_ttl": ("GCS_STAT_CACHE_MAX_AGE", float),
     "hedging": ("TFFS_HEDGING", lambda text: {"1": True, "true": True, "0": False, "false": False}.get(text.lower())),
+    "bandwidth_limit": ("TFFS_BANDWIDTH_LIMIT", str),
     "disk_cache": ("TFFS_DISK_CACHE", str),
     "disk_cache_size": ("TFFS_DISK_CACHE_SIZE", str),
     "immutable": ("TFFS_IMMUTABLE", str),
@@ -119,6 +128,7 @@ def _prefixes(value: Any) -> tuple[str, ...]:
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "disk_cache": _directory,
     "disk_cache_size": _size,
+    "bandwidth_limit": lambda value: _size(value.removesuffix("/s") if isinstance(value, str) else value),
     "immutable": _prefixes,
 }
 _WRONG = object()

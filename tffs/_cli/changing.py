@@ -10,15 +10,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tffs import _api
-from tffs._cli import flags, output
+from tffs._cli import flags, output, transfers
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, expand, locate, locate_destination
 from tffs._cli.reading import Json, Paths
 from tffs._files import versions
+from tffs._files.attributes import new_file
 from tffs._files.paths import real_path
 from tffs._mounts import Location
 from tffs._trees import removal
+from tffs._trees.sync import Filter, SyncResult
+from tffs._trees.sync import sync as sync_tree
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotFoundError, UnimplementedError, UnreachableError
 
 _CONNECT_SECONDS = 10
@@ -28,6 +30,7 @@ def rm(
     paths: Paths,
     recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Remove directories too.")] = False,
     force: Annotated[bool, Option("-f", "--force", help="Say nothing of what is missing.")] = False,
+    dry_run: Annotated[bool, Option("-n", "--dry-run", help="Delete nothing, and list what would be.")] = False,
 ) -> None:
     """Delete files and directories; PATH#VERSION names a version."""
     with Errors() as errors:
@@ -39,7 +42,7 @@ def rm(
                     if force:
                         continue
                     raise
-                _remove(locate(path), operands, recursive, errors)
+                _remove(locate(path), operands, recursive, dry_run, errors)
 
 
 @flags.with_attributes
@@ -48,27 +51,36 @@ def sync(
     destination: Annotated[str, Argument(metavar="DESTINATION", help="The directory to make like it.")],
     delete: Annotated[bool, Option("--delete", help="Delete what the source lacks, if all else succeeds.")] = False,
     dry_run: Annotated[bool, Option("-n", "--dry-run", help="Change nothing, and list what would be done.")] = False,
-    exclude: Annotated[
-        list[str] | None, Option("-x", "--exclude", metavar="PATTERN", help="Leave these paths alone. Repeatable.")
-    ] = None,
+    exclude: transfers.Exclude = None,
+    include: transfers.Include = None,
+    limit: transfers.Limit = None,
+    composite: transfers.Composite = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Copy on this Dask cluster.")] = None,
     json: Json = False,
     *,
     given: Mapping[str, Any],
 ) -> None:
     """Make one directory like another, copying only what differs."""
-    locate_destination(destination)
-    with _cluster(scheduler) as executor, Bar() as bar:
-        result = _api.sync(
-            source,
-            destination,
-            delete=delete,
-            dry_run=dry_run,
-            exclude=exclude or (),
-            executor=executor,
-            progress=bar.show_tree,
-            **given,
-        )
+    results: list[SyncResult] = []
+    with transfers.applied(limit, composite), Errors() as errors:
+        target = locate_destination(destination)
+        with errors.reported(), _cluster(scheduler) as executor, Bar() as bar:
+            sync_tree(
+                locate(source),
+                target,
+                delete=delete,
+                dry_run=dry_run,
+                chosen=Filter(exclude or (), include or ()),
+                executor=executor,
+                progress=bar.show_tree,
+                options=new_file(target, given),
+                on_result=results.append,
+            )
+        for result in results:
+            _show(result, dry_run, json)
+
+
+def _show(result: SyncResult, dry_run: bool, json: bool) -> None:
     if json:
         return output.record(asdict(result))
     if dry_run:
@@ -81,19 +93,25 @@ def sync(
     )
 
 
-def _remove(named: Location, operands: list[Operand], recursive: bool, errors: Errors) -> None:
+def _remove(named: Location, operands: list[Operand], recursive: bool, dry_run: bool, errors: Errors) -> None:
     files = []
     for at, stat, _, version in operands:
         with errors.reported():
-            if version is not None:
-                versions.remove(at, version)
-            elif stat.is_link or not stat.is_dir:
-                files.append(stat)
-            elif recursive:
+            if is_tree := stat.is_dir and not stat.is_link:
+                if not recursive:
+                    raise IsDirectoryError("it is a directory; add -r to remove it with all that it holds", at.url)
                 _refuse_dangerous(at)
+            if version is not None and dry_run:
+                output.line(f"would delete {at.url}#{version}")
+            elif version is not None:
+                versions.remove(at, version)
+            elif dry_run:
+                for entry in removal.preview(at, stat, errors.add):
+                    output.line(f"would delete {at.to(entry.path).url}")
+            elif is_tree:
                 removal.rmtree(at)
             else:
-                raise IsDirectoryError("it is a directory; add -r to remove it with all that it holds", at.url)
+                files.append(stat)
     removal.remove_many(named, files)
 
 

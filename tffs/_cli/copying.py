@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import IO, Annotated, Any, NamedTuple
 
 from typer import Argument, BadParameter, Option
 
-from tffs._cli import flags, reading, streams
+from tffs._cli import flags, reading, standard, streams, transfers
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, locate_destination
-from tffs._files import attributes, copy, directories, paths
+from tffs._files import attributes, copy, directories, paths, piping
 from tffs._files.streams.waiting import read_pieces
+from tffs._files.writer import unless_existing
 from tffs._mounts import Location
 from tffs._trees import moving, overlap, sync
 from tffs._trees.job import Job
@@ -39,71 +42,130 @@ def cp(
     sources: Sources,
     destination: Destination,
     recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Copy directories too.")] = False,
+    no_clobber: Annotated[bool, Option("-n", "--no-clobber", help="Pass over the targets that exist.")] = False,
+    exclude: transfers.Exclude = None,
+    include: transfers.Include = None,
+    limit: transfers.Limit = None,
+    composite: transfers.Composite = False,
     *,
     given: Mapping[str, Any],
 ) -> None:
     """Copy files; '-' is standard input or output, and PATH#VERSION names a version."""
     if _STANDARD in sources and (len(sources) > 1 or destination == _STANDARD):
         raise BadParameter("'-' as a source must be the only one, and needs a file to go to")
-    if destination == _STANDARD:
-        if given:
-            raise BadParameter("standard output takes no attributes")
-        return reading.concatenate(sources, sys.stdout.buffer)
-    target, files = locate_destination(destination), []
-    options = attributes.new_file(target, given)
-    if (stream := streams.open_stream(target)) is not None:
-        with stream:
-            if _STANDARD not in sources:
-                return reading.concatenate(sources, stream)
-            streams.refuse_own_output(sys.stdin.buffer, stream, _STANDARD)
-            return copy.to_stream(read_pieces(sys.stdin.buffer), stream)
-    if _STANDARD in sources:
-        with Bar(wanted=not sys.stdin.isatty()) as bar:
-            copy.to_file(read_pieces(sys.stdin.buffer), target, options, bar.show)
-        return None
-    with Errors() as errors:
-        operands = list(errors.expand(sources, versioned=True))
-        named = {each.at: each.version for each in operands if each.version is not None}
-        if not recursive:
-            for directory in (each for each in operands if each.stat.is_dir):
-                errors.add(IsDirectoryError("it is a directory; add -r to copy it", directory.at.url))
-            operands = [each for each in operands if not each.stat.is_dir]
-        for job in _jobs(operands, target, len(sources) > 1, errors, is_move=False):
-            with errors.reported():
-                if not (job.stat.is_dir or job.source in named) and paths.same_file(job.source, job.target):
-                    raise InvalidArgumentError(f"it is the same file as {job.target.url!r}", job.source.url)
-                if job.stat.is_dir or job.target is target or job.source in named:
-                    _copy_alone(job, options, named.get(job.source))
-                else:
-                    files.append(job)
-        if files:
-            with errors.reported(), Bar() as bar:
-                sync.copy_many(files, target.url, bar.show_tree, options)
-    return None
+    how = _How(sync.Filter(exclude or (), include or ()), no_clobber, CreateOptions())
+    with transfers.applied(limit, composite):
+        if destination == _STANDARD:
+            if given:
+                raise BadParameter("standard output takes no attributes")
+            return _copy_to_stream(sources, standard.standard_output(), how)
+        target = locate_destination(destination)
+        how = how._replace(options=attributes.new_file(target, given))
+        if (stream := streams.open_stream(target)) is not None:
+            with stream:
+                return _copy_to_stream(sources, stream, how)
+        if _STANDARD in sources:
+            with Bar(wanted=not sys.stdin.isatty()) as bar:
+                return _copy_pieces(read_pieces(standard.standard_input()), target, how, bar)
+        with Errors() as errors:
+            return _copy_operands(sources, target, recursive, how, errors)
 
 
-def mv(sources: Sources, destination: Destination) -> None:
+def mv(
+    sources: Sources, destination: Destination, limit: transfers.Limit = None, composite: transfers.Composite = False
+) -> None:
     """Move or rename files and directories."""
-    with Errors() as errors:
+    with transfers.applied(limit, composite), Errors() as errors:
         operands = list(errors.expand(sources))
         jobs = _jobs(operands, locate_destination(destination), len(sources) > 1, errors, is_move=True)
         with errors.reported(), Bar() as bar:
             moving.move_many(jobs, destination, bar.show_tree)
 
 
-def _copy_alone(job: Job, options: CreateOptions, version: str | None) -> None:
+class _How(NamedTuple):
+    """What the options of `cp` say."""
+
+    chosen: sync.Filter
+    skip_existing: bool
+    options: CreateOptions
+
+    def takes(self, operand: Operand, *, alone: bool = False) -> bool:
+        """Patterns see a source by its own name. A directory that is the only source is the top of the tree."""
+        name = _name(operand)
+        if not operand.stat.is_dir:
+            return self.chosen.takes(name)
+        return alone or name in ("", ".", "..") or not self.chosen.excludes(f"{name}/")
+
+    def write(self, target: Location, call: Callable[[bool], object]) -> None:
+        """`call` gets the `if_absent` to write with."""
+        if self.skip_existing:
+            unless_existing(target, call)
+        else:
+            call(False)
+
+
+def _copy_operands(sources: list[str], target: Location, recursive: bool, how: _How, errors: Errors) -> None:
+    found = list(errors.expand(sources, versioned=True))
+    named = {each.at: each.version for each in found if each.version is not None}
+    alone = len(sources) == 1 and not any(each.matched for each in found)
+    operands = [each for each in found if how.takes(each, alone=alone)]
+    several = len(sources) > 1 or (len(found) > 1 and len(operands) < len(found))  # a filter changes no layout
+    if not recursive:
+        for directory in (each for each in operands if each.stat.is_dir):
+            errors.add(IsDirectoryError("it is a directory; add -r to copy it", directory.at.url))
+        operands = [each for each in operands if not each.stat.is_dir]
+    # A pipe that a wildcard has come across may never end, so only one that was named is read.
+    pipes = {each.at for each in operands if not each.matched and piping.is_stream(each.at, each.stat)}
+    files = []
+    for job in _jobs(operands, target, several, errors, is_move=False):
+        with errors.reported():
+            if not (job.stat.is_dir or job.source in named) and paths.same_file(job.source, job.target):
+                raise InvalidArgumentError(f"it is the same file as {job.target.url!r}", job.source.url)
+            if job.source in pipes:
+                streams.require_open(job.source)
+                with Bar() as bar:
+                    _copy_pieces(piping.stream_pieces(job.source), job.target, how, bar)
+            elif job.stat.is_dir or job.target is target or job.source in named:
+                _copy_alone(job, how, named.get(job.source))
+            else:
+                files.append(job)
+    if files:
+        with errors.reported(), Bar() as bar:
+            sync.copy_many(files, target.url, bar.show_tree, how.options, skip_existing=how.skip_existing)
+
+
+def _copy_to_stream(sources: list[str], stream: IO[bytes], how: _How) -> None:
+    if _STANDARD not in sources:
+        return reading.concatenate(sources, stream, takes=how.takes)
+    streams.refuse_own_output(source := standard.standard_input(), stream, _STANDARD)
+    return copy.to_stream(read_pieces(source), stream)
+
+
+def _copy_pieces(pieces: Iterable[bytes], target: Location, how: _How, bar: Bar) -> None:
+    how.write(target, lambda new: copy.to_file(pieces, target, replace(how.options, if_absent=new), bar.show))
+
+
+def _copy_alone(job: Job, how: _How, version: str | None) -> None:
     """Copy a directory, or a file to the very name that was given, which may be a link."""
+    source, target, options = job.source, job.target, how.options
     with Bar() as bar:
         if job.stat.is_dir:
-            sync.copytree(job.source, job.target, overwrite=True, progress=bar.show_tree, options=options)
-        else:
-            copy.copy(
-                job.source,
-                job.target,
+            sync.copytree(
+                source,
+                target,
                 overwrite=True,
-                advance=lambda done: bar.show(done, job.stat.size),
+                skip_existing=how.skip_existing,
+                chosen=how.chosen,
+                progress=bar.show_tree,
                 options=options,
-                version=version,
+            )
+        else:
+            advance = partial(bar.show, total=job.stat.size)
+            how.write(
+                target,
+                lambda new: copy.copy(
+                    source, target, overwrite=not new, advance=advance, options=options, version=version
+                ),
             )
 
 

@@ -13,7 +13,7 @@ from tffs._api import default
 from tffs._cli import output
 from tffs._files import directories, versions
 from tffs._mounts import Location
-from tffs._trees import globbing
+from tffs._trees import braces, globbing
 from tffs.errors import InvalidArgumentError, NotDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
@@ -68,18 +68,25 @@ def expand(path: str, *, versioned: bool = False) -> list[Operand]:
     at = locate(path)
     try:
         return [Operand(at, _stat(at))]
-    except (NotFoundError, NotDirectoryError):
+    except (NotFoundError, NotDirectoryError, InvalidArgumentError) as error:  # with its braces it may be too long
         if versioned and (named := split_version(at)) is not None:
             with suppress(*[NotFoundError] if globbing.MAGIC.search(at.path) else []):
                 return [Operand(named[0], versions.stat(*named), version=named[1])]
-        if not globbing.MAGIC.search(at.path):
+        patterns = braces.expand(at.path)
+        if patterns == [at.path] and (isinstance(error, InvalidArgumentError) or not globbing.MAGIC.search(at.path)):
             raise
-    matches = globbing.glob(at, links="before **")
-    found = [each for each in at.store.map(_match, matches, _STATS_AHEAD) if each is not None]
-    if "**" in at.path.split("/") and not at.path.endswith("/"):
-        found = [each for each in found if not each.stat.is_dir]
+    each_pattern = at.store.map(_matches, [at.to(pattern) for pattern in patterns if pattern], _STATS_AHEAD)
+    found = {operand.at.url: operand for operands in each_pattern for operand in operands}
     if not found:
         raise NotFoundError("nothing has this name or matches it as a pattern", path)
+    return list(found.values())
+
+
+def _matches(pattern: Location) -> list[Operand]:
+    urls = globbing.glob(pattern, links="before **") if globbing.MAGIC.search(pattern.path) else [pattern.url]
+    found = [each for each in pattern.store.map(_match, urls, _STATS_AHEAD) if each is not None]
+    if "**" in pattern.path.split("/") and not pattern.path.endswith("/"):
+        return [each for each in found if not each.stat.is_dir]
     return found
 
 
@@ -90,7 +97,7 @@ def split_version(at: Location) -> tuple[Location, str] | None:
 
 def _match(url: str) -> Operand | None:
     at = locate(url)
-    with suppress(NotFoundError):  # deleted since it was listed
+    with suppress(NotFoundError, NotDirectoryError):  # it was deleted since it was listed, or only braces name it
         return Operand(at, _stat(at), matched=True)
     return None
 

@@ -2,29 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import json
-import os
 import sys
 from collections.abc import Mapping
 
-from tffs._cli.streams import Waiting
 from tffs._trees.failures import NAMED
 from tffs.errors import OpError
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
-
-
-def prepare() -> None:
-    if sys.stdout is None:  # closed by the caller
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115 - for the life of the process
-    own = sys.__stdout__
-    if own is not None and sys.stdout is own and os.name == "posix" and not os.get_blocking(own.fileno()):
-        buffer = io.BufferedWriter(Waiting(own.fileno()))
-        sys.stdout = io.TextIOWrapper(buffer, own.encoding, line_buffering=own.isatty())
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A pipe gets the bytes of a local name that is not UTF-8, so that the next program finds the file.
-        sys.stdout.reconfigure(errors="backslashreplace" if sys.stdout.isatty() else "surrogateescape")
 
 
 def line(text: str) -> None:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import IO, Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from tffs import _api
-from tffs._cli import flags, output, versions
+from tffs._cli import flags, output, standard, transfers, versions
 from tffs._cli.operands import Errors, Operand, locate
 from tffs._cli.streams import refuse_own_output
-from tffs._files import directories
+from tffs._files import buckets, directories, piping
 from tffs._files.attributes import presented
 from tffs._files.copy import to_stream
 from tffs._files.streams.waiting import read_pieces
@@ -37,10 +37,11 @@ def ls(
     recursive: Annotated[bool, Option("-R", "-r", "--recursive", help="List everything below.")] = False,
     human: Human = False,
     json: Json = False,
+    project: Annotated[str | None, Option(help="Whose buckets `ls gs://` lists; by default the login's.")] = None,
     old: Annotated[bool, Option("-a", "--all-versions", "--versions", help="List each version of each file.")] = False,
     soft_deleted: Annotated[bool, Option("--soft-deleted", help="List the soft-deleted versions.")] = False,
 ) -> None:
-    """List files and directories."""
+    """List files and directories, or with a bare gs:// the buckets."""
 
     def show(at: Location, entries: Iterable[Stat], with_version: bool) -> None:
         for entry in directories.with_true_sizes(at.store, entries) if long or json else entries:
@@ -65,21 +66,48 @@ def ls(
             return
         for operand in errors.expand(paths or ["."], versioned=True):
             with errors.reported():
-                show(operand.at, _listed(operand, recursive, errors), operand.version is not None)
+                show(operand.at, _listed(operand, recursive, project, errors), operand.version is not None)
 
 
 @flags.with_keys
-def cat(paths: Paths) -> None:
+def cat(
+    paths: Paths,
+    part: Annotated[
+        str | None, Option("-r", "--range", metavar="RANGE", help="Only these bytes: 0-99, 100- or the last -5.")
+    ] = None,
+    limit: transfers.Limit = None,
+) -> None:
     """Write files to standard output; PATH#VERSION names a version."""
-    concatenate(paths, sys.stdout.buffer)
+    span = None if part is None else _span(part)
+    with transfers.applied(limit):
+        concatenate(paths, standard.standard_output(), span)
 
 
-def concatenate(paths: list[str], target: IO[bytes]) -> None:
+def _span(text: str) -> tuple[int, int | None]:
+    """As HTTP and `gcloud storage` write a range, in which the last byte counts."""
+    ends = re.fullmatch(r"([0-9]{0,18})-([0-9]{0,18})", text)
+    if ends is None or text == "-" or (ends[1] and ends[2] and int(ends[2]) < int(ends[1])):
+        raise BadParameter(f"--range is {text!r}; give FIRST-LAST, FIRST- or -COUNT in bytes, as in 0-99")
+    if not ends[1]:
+        return -int(ends[2]), None if int(ends[2]) else 0
+    return int(ends[1]), int(ends[2]) + 1 if ends[2] else None
+
+
+def concatenate(
+    paths: list[str],
+    target: IO[bytes],
+    span: tuple[int, int | None] | None = None,
+    takes: Callable[[Operand], bool] | None = None,
+) -> None:
     with Errors() as errors:
-        for operand in errors.expand(paths, versioned=True):
-            with errors.reported(), _api.open(operand.at.url, "rb", version=operand.version) as file:
-                refuse_own_output(file, target, operand.at.url)
-                to_stream(read_pieces(file), target)
+        for operand in filter(takes, errors.expand(paths, versioned=True)):
+            with errors.reported():
+                if span is not None:
+                    to_stream(piping.range_pieces(operand.at, *span, operand.version), target)
+                    continue
+                with _api.open(operand.at.url, "rb", version=operand.version) as file:
+                    refuse_own_output(file, target, operand.at.url)
+                    to_stream(read_pieces(file), target)
 
 
 def du(
@@ -130,10 +158,12 @@ def stat(paths: Paths, json: Json = False) -> None:
                     output.line(f"  {label + ':':17} {value}")
 
 
-def _listed(operand: Operand, recursive: bool, errors: Errors) -> Iterable[Stat]:
+def _listed(operand: Operand, recursive: bool, project: str | None, errors: Errors) -> Iterable[Stat]:
     at, by_path = operand.at, attrgetter("path")
     if not operand.stat.is_dir or (operand.matched and not recursive):
         return [operand.stat]
+    if not recursive and buckets.can_list(at):
+        return buckets.listed(at, project=project)
     if not recursive:
         return sorted(directories.children(at), key=by_path)
     entries = (each for each in walking.entries(at, follow_links=False, onerror=errors.add) if each.path != at.prefix)

@@ -2,41 +2,17 @@
 
 from __future__ import annotations
 
-import io
 import os
 import stat
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from tffs._base import uri
-from tffs._files.streams.waiting import write_fully
+from tffs._cli import standard
 from tffs._mounts import Location
 from tffs.errors import InvalidArgumentError
 
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
 _MOST_LINKS = 40
-
-
-class Waiting(io.RawIOBase):
-    """A descriptor that another program may have made non-blocking. A write waits until all of it is taken."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._file = io.FileIO(descriptor, "w", closefd=False)
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return self._file.fileno()
-
-    def isatty(self) -> bool:
-        return self._file.isatty()
-
-    def write(self, data: ReadableBuffer) -> int:
-        write_fully(self._file, whole := bytes(data))
-        return len(whole)
 
 
 def open_stream(at: Location) -> IO[bytes] | None:
@@ -50,8 +26,15 @@ def open_stream(at: Location) -> IO[bytes] | None:
     if kind == stat.S_IFDIR:
         return None
     if (descriptor := _descriptor(at.path)) is not None:  # opened anew, it would have a position of its own
+        standard.require_open(descriptor)
         return open(descriptor, "wb", buffering=0, closefd=False)
     return None if kind == stat.S_IFREG else open(at.path, "wb", buffering=0)
+
+
+def require_open(at: Location) -> None:
+    """A source such as `/dev/stdin` would read as empty, if that stream is closed."""
+    if at.mount.scheme == uri.LOCAL and (descriptor := _descriptor(at.path)) is not None:
+        standard.require_open(descriptor)
 
 
 def refuse_own_output(source: IO[bytes], target: IO[bytes], url: str) -> None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, TypedDict
 
 from tffs._base import uri
+from tffs._files import content_types
 from tffs._files.reader import is_gzipped
 from tffs._mounts import Location
 from tffs._store import commit
@@ -112,7 +113,7 @@ def for_copy(source: Location, stat: Stat, target: Location, options: CreateOpti
     is_decoded = is_gzipped(stat) and source.store.decodes_gzip and not store.keeps_gzip
     return replace(
         options,
-        content_type=options.content_type or stat.content_type,
+        content_type=options.content_type or stat.content_type or content_types.guess(target, stat.path),
         content_encoding=options.content_encoding or (None if is_decoded else stat.content_encoding),
         metadata={**user_metadata(stat), **options.metadata},
         like=stat if source.store is store and "copy" not in store.capabilities else options.like,

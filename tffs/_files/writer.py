@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 from tffs._base.cancellation import begin_call
 from tffs._base.frames import release_frames
 from tffs._base.pool import spare
-from tffs._files import attributes, directories, upload
+from tffs._files import attributes, content_types, directories, upload
 from tffs._mounts import Location
 from tffs.errors import (
     AbortedError,
@@ -44,6 +44,8 @@ class Writer:
         self._store = store = at.store
         self._pid = os.getpid()
         self._lock = threading.RLock()
+        if store.settings.guess_content_type and options.content_type is None and not append:
+            options = replace(options, content_type=content_types.guess(at))
         self._options = options
         self._pinned = not append or options.if_version is not None
         self._seen = store.change_mark()
@@ -184,6 +186,15 @@ def create_options(at: Location, mode: str, if_version: str | None, given: Mappi
     if "x" not in mode and if_version is None:
         return options
     return replace(options, if_absent="x" in mode, if_version=None if if_version is None else str(if_version))
+
+
+def unless_existing(at: Location, write: Callable[[bool], object]) -> bool:
+    """Call `write` only if the file is missing, and say whether it was. Its argument is the `if_absent` to use."""
+    with suppress(AlreadyExistsError):
+        refuse_existing(at)
+        write(at.store.supports_if_absent)
+        return True
+    return False
 
 
 def refuse_existing(at: Location) -> None:

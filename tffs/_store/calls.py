@@ -53,6 +53,8 @@ class Calls:
         if driver.least_chunk_size is not None:
             least = self.link.upload_limit.least = max(1, -(-driver.least_chunk_size // CHUNK_STEP)) * CHUNK_STEP
             self.settings = replace(self.settings, chunk_size=max(least, self.settings.chunk_size))
+        if driver.remote and self.settings.bandwidth_limit is not None:
+            self.link.limit(self.settings.bandwidth_limit)
         self._counts_requests = not driver.counts_requests
         self._hedger = Hedger(
             self.link, self.process.counters, enabled=self.settings.hedging, follows_bodies=driver.interruptible

@@ -39,6 +39,8 @@ class Downloader:
         receive, first = partial(self._receive_head, path, start, stop), sent.request if sent else None
         download, pieces, failure = calls.retry(path, receive, "read", span=(start, stop), sent=first)
         stat = download.stat
+        if calls.link.pacer is not None:  # afterwards, since the size was not known
+            calls.link.pacer.wait_for(sum(len(piece) for _, piece in pieces))
         if failure is None and len(pieces) == 1 and start + len(pieces[0][1]) == min(stop, stat.size):
             return Head(stat, download.abridged, pieces[0][1])
         backoff = Backoff(calls.policy)
@@ -65,18 +67,22 @@ class Downloader:
         calls = self._calls
         ordered, position = _in_order(pieces, start)
         while position < stop:
+            end = stop
+            if (pacer := calls.link.pacer) is not None:
+                end = min(stop, position + pacer.read_step)
+                pacer.wait_for(end - position)
             failure, count, resumed_at, began = None, len(pieces), position, time.monotonic()
             # Only the request that this thread waits out writes into `into`. A hedge has a buffer of its own.
-            target = into[position - start :] if into is not None and calls.interruptible else None
-            rest = partial(self._receive, stat, position, stop, pieces)
+            target = into[position - start : end - start] if into is not None and calls.interruptible else None
+            rest = partial(self._receive, stat, position, end, pieces)
             try:
                 calls.once(
                     stat.path,
                     partial(rest, 0, target),
                     "read",
-                    stop - position,
+                    end - position,
                     rest,
-                    span=(position, stop),
+                    span=(position, end),
                     retries=backoff.tries,
                 )
             except UnavailableError as error:
@@ -86,7 +92,9 @@ class Downloader:
                 backoff.note_progress(position - resumed_at, time.monotonic() - began)
                 if not backoff.pause(failure):
                     raise failure
-            elif position < stop and (len(pieces) == count or not calls.remote):
+            elif position >= end:
+                backoff.restart()
+            elif len(pieces) == count or not calls.remote:
                 raise self._errors.plugin_error(f"ended a body at byte {position} of a file of {stat.size}", stat.path)
         if into is None:
             return ordered[0] if len(ordered) == 1 else b"".join(ordered)

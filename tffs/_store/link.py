@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 from tffs._base.settings import CHUNK_STEP, KIB, MIB
+from tffs._store.pacing import Pacer
 
 LARGE_BODY = 256 * KIB  # the time of a smaller one says nothing about throughput
 
@@ -64,7 +65,13 @@ class UploadLimit:
     def __init__(self) -> None:
         self.size: int | None = None
         self.least: int | None = None  # that the driver takes; None if it takes only what `chunk_size` says
+        self._most: int | None = None
         self._failures = self._successes = 0  # in a row
+
+    def cap(self, most: int) -> None:
+        """Never go above this, if the driver takes chunks of another size than `chunk_size`."""
+        if self.least is not None and most < _NO_LIMIT_FROM:
+            self.size = self._most = max(self.least, most)
 
     def note_failure(self, sent: int) -> None:
         """One broken request may be chance. From the second in a row, each halves the limit."""
@@ -77,7 +84,7 @@ class UploadLimit:
         if (size := self.size) is None or sent >= size:
             self._failures, self._successes = 0, self._successes + 1
         if size is not None and self._successes >= _SUCCESSES_PER_DOUBLING:
-            self.size, self._successes = 2 * size if 2 * size < _NO_LIMIT_FROM else None, 0
+            self.size, self._successes = 2 * size if 2 * size < (self._most or _NO_LIMIT_FROM) else self._most, 0
 
 
 class Link:
@@ -92,8 +99,14 @@ class Link:
         self.down = Direction()
         self.up = Direction()
         self.upload_limit = UploadLimit()
+        self.pacer: Pacer | None = None
         self.waits = {kind: Samples(64) for kind in ("read", "stat", "list")}
         self.latency = 0.0
+
+    def limit(self, rate: int) -> None:
+        """Move at most this many bytes a second."""
+        self.pacer = Pacer(rate)
+        self.upload_limit.cap(self.pacer.write_step)
 
     def record_wait(self, kind: str, seconds: float) -> None:
         self.waits[kind].add(seconds)
@@ -109,6 +122,8 @@ class Link:
 
         It is several times what fills the link as measured, so it grows for as long as more requests bring more.
         """
+        if self.pacer is not None:
+            return self.pacer.rate
         return int(direction.total * max(_SECONDS_AHEAD, _ROUND_TRIPS_AHEAD * self.latency)) or _UNMEASURED_WINDOW
 
     def most_in_flight(self, direction: Direction) -> int:

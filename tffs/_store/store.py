@@ -43,6 +43,7 @@ _OPTIONAL = (
     *("create", "open", "mmap", "lstat", "list_tree", "list_range", "list_siblings"),
     *("pipeline", "delete_many", "copy", "rename", "rename_tree", "compose", "make_bucket", "check_removed"),
     "update_attributes",
+    "list_buckets",
 )
 _EVERYTHING = ListOptions()
 
@@ -132,6 +133,10 @@ class Store(VersionCalls):
 
     def check_name(self, path: str) -> None:
         self._calls.direct(path, self._driver.check_name, path)
+
+    def check_access(self, path: str) -> None:
+        """Raise what making, replacing or deleting this path would, as far as the driver can foresee it."""
+        self._calls.direct(path, self._driver.check_access, path)
 
     def real_path(self, path: str) -> str:
         """The one spelling of a place, with a final slash."""
@@ -258,6 +263,7 @@ class Store(VersionCalls):
             upload = self._create(path, replace(options, size=size, idempotency_key=key))
             try:
                 for start in range(0, len(data), step or 1):
+                    self._pace(min(step, len(data) - start))
                     upload.write(data[start : start + step])
                 check_cancelled()
                 return upload.commit()
@@ -292,6 +298,7 @@ class Store(VersionCalls):
 
     def write_upload(self, upload: OpenUpload, data: Piece) -> None:
         """Only an upload from `resume_upload` takes a view."""
+        self._pace(len(data))
         call = partial(upload._in_turn, upload._upload.write, data)
         self._sending(len(data), partial(self._calls.once, upload.path, call, None, len(data), operation="write"))
 
@@ -384,6 +391,14 @@ class Store(VersionCalls):
 
     def make_bucket(self, path: str, options: BucketOptions) -> None:
         self._calls.retry(path, partial(self._driver.make_bucket, path, options))
+
+    def list_buckets(self, options: BucketOptions) -> Sequence[Stat]:
+        found = self._calls.retry("", lambda: tuple(self._driver.list_buckets(options)), operation="list")
+        return [self._errors.checked(stat, "", listed=True) for stat in found]
+
+    def _pace(self, size: int) -> None:
+        if self.link.pacer is not None:
+            self.link.pacer.wait_for(size)
 
     def _new_key(self) -> str | None:
         return os.urandom(16).hex() if self.remote else None

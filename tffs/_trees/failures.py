@@ -25,7 +25,8 @@ NAMED = 3  # the most paths that a message names
 class Failures:
     """Errors by URL. After a fatal one, which every other file would meet too, no more files are begun."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, dry_run: bool = False) -> None:
+        self._dry_run = dry_run
         self.errors: dict[str, OpError] = {}
         self._fatal = False
         self._stopped = False
@@ -51,14 +52,15 @@ class Failures:
                 return
             yield item
 
-    def check(self, outcome: str, url: str) -> None:
+    def check(self, outcome: str, url: str, *, rest: bool = True) -> None:
         """Raise for the tree at `url`, if anything failed: "3 paths were not deleted: ...", with all in `failures`.
 
         The error is of the first failure's class. But the tree was found, so a missing file counts as a changed one.
+        Without `rest`, it does not say that the other paths were dealt with.
         """
         if (first := next(iter(self.errors.values()), None)) is not None:
             kind = FileChangedError if isinstance(first, NotFoundError) else type(first)
-            raise self._summary(kind, outcome, url) from first
+            raise self._summary(kind, outcome, url, rest=rest) from first
 
     def check_named(self, outcome: str, url: str, count: int) -> None:
         """As `check`, for `count` paths that the caller named. These can be missing, and one raises its own error."""
@@ -68,13 +70,17 @@ class Failures:
             first.filename = first.filename or path
             raise first
 
-    def _summary(self, kind: type[OpError], outcome: str, url: str) -> OpError:
+    def _summary(self, kind: type[OpError], outcome: str, url: str, *, rest: bool = True) -> OpError:
         count = len(self.errors)
         shown = "; ".join(f"{path!r}: {error.message}" for path, error in list(self.errors.items())[:NAMED])
-        message = f"{count} {'path was' if count == 1 else 'paths were'} not {outcome}: {shown}"
+        verb = "would not be" if self._dry_run else "was not" if count == 1 else "were not"
+        message = f"{count} {'path' if count == 1 else 'paths'} {verb} {outcome}: {shown}"
         if count > NAMED:
             message += f"; and {count - NAMED} more"
-        message += ". The call stopped there, and left the rest untried" if self._stopped else ". The rest were"
+        if self._stopped:
+            message += ". The call stopped there, and left the rest untried"
+        elif rest and not self._dry_run:
+            message += ". The rest were"
         error = kind(f"{message}. Fix the cause and repeat the call", url)
         error.failures = self.errors
         if count > NAMED:  # a traceback shows a note; the command, which lists the paths itself, does not

@@ -10,7 +10,7 @@ from tffs._files.copy import Advance, unwatched
 from tffs._files.move import move_version, rename_in_store
 from tffs._files.writer import refuse_existing
 from tffs._mounts import Location
-from tffs._trees import overlap, removal, scheduler, walking
+from tffs._trees import links, overlap, removal, scheduler, walking
 from tffs._trees.failures import Failures
 from tffs._trees.job import Job
 from tffs._trees.tally import Progress, Tally
@@ -122,6 +122,9 @@ def _move_entries(source: Location, target: Location, options: CreateOptions, pr
     # Listed in full first: a tree that moves up into its parent could otherwise meet its own files again.
     listed = list(walking.entries(source, follow_links=False, onerror=failures.collector(source)))
     overlap.refuse_into_itself(source, target, "moved", (entry.path[start:] for entry in listed))
+    if not links.stay_links(source, target) and (found := [entry for entry in listed if entry.is_link]):
+        links.move_as_copies(source, target, found, options, failures, progress)
+        listed = [entry for entry in listed if not entry.is_link]
 
     def make_directory(job: Job, _: Advance) -> None:
         paths.strictly_inside(target, job.stat.path[start:])

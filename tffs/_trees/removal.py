@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
 
@@ -45,6 +45,22 @@ def rmtree(at: Location) -> None:
     delete_directories(at, folders, failures)
     failures.check("deleted", at.url)
     store.check_removed(at.prefix)
+
+
+def preview(at: Location, found: Stat, onerror: Callable[[OpError], object]) -> Iterator[Stat]:
+    """What removing a file or a tree would delete, with `onerror` called for what it would not. Nothing changes."""
+    store = at.store
+    store.require_writable(at.path)
+    is_tree = found.is_dir and not found.is_link
+    if is_tree:
+        paths.refuse_link(at)
+    for entry in walking.entries(at, follow_links=False, onerror=onerror) if is_tree else [found]:
+        try:
+            store.check_access(entry.path)
+        except OpError as error:
+            onerror(error)
+        else:
+            yield entry
 
 
 def remove_many(at: Location, files: Sequence[Stat]) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from tffs._files.copy import AS_SOURCE
@@ -13,15 +13,16 @@ from tffs._trees.failures import Failures
 from tffs._trees.job import Job
 from tffs._trees.sync import batches
 from tffs._trees.sync.copier import Copier
-from tffs._trees.sync.exclusion import Exclusion
+from tffs._trees.sync.filters import Filter
 from tffs._trees.sync.plan import Plan
 from tffs._trees.tally import Progress, SyncProgress, Tally
-from tffs.plugin import CreateOptions
+from tffs.errors import OpError, PermissionDeniedError
+from tffs.plugin import CreateOptions, Stat
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-__all__ = ["SyncProgress", "SyncResult", "copy_many", "copytree", "sync"]
+__all__ = ["Filter", "SyncProgress", "SyncResult", "copy_many", "copytree", "sync"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -47,10 +48,15 @@ class SyncResult:
 
 
 def copy_many(
-    files: Sequence[Job], url: str, progress: Progress | None = None, options: CreateOptions = AS_SOURCE
+    files: Sequence[Job],
+    url: str,
+    progress: Progress | None = None,
+    options: CreateOptions = AS_SOURCE,
+    *,
+    skip_existing: bool = False,
 ) -> None:
     """Copy files in parallel. An error for several of them bears `url`."""
-    scheduler.run_named(files, Copier(options=options), "copied", url, progress=progress)
+    scheduler.run_named(files, Copier(options=options, skip_existing=skip_existing), "copied", url, progress=progress)
 
 
 def copytree(
@@ -58,11 +64,13 @@ def copytree(
     target: Location,
     *,
     overwrite: bool,
+    skip_existing: bool = False,
+    chosen: Filter | None = None,
     progress: Progress | None = None,
     options: CreateOptions = AS_SOURCE,
 ) -> None:
-    failures, copier = Failures(), Copier(overwrite=overwrite, options=options)
-    plan = Plan(source, target, Exclusion(()), failures, compare=False, delete=False, dry_run=False)
+    failures, copier = Failures(), Copier(overwrite=overwrite, skip_existing=skip_existing, options=options)
+    plan = Plan(source, target, chosen or Filter(), failures, compare=False, delete=False, dry_run=False)
     scheduler.run(plan.jobs, copier, Tally(plan.jobs, failures, progress))
     failures.check("copied", source.url)
 
@@ -73,28 +81,66 @@ def sync(
     *,
     delete: bool,
     dry_run: bool,
-    exclude: Iterable[str],
+    chosen: Filter,
     executor: Executor | None,
     progress: Progress | None,
     options: CreateOptions = AS_SOURCE,
+    on_result: Callable[[SyncResult], object] | None = None,
 ) -> SyncResult:
-    failures, copier = Failures(), Copier(dry_run=dry_run, options=options)
-    plan = Plan(source, target, Exclusion(exclude), failures, compare=True, delete=delete, dry_run=dry_run)
+    """`on_result` gets the result too, and gets that of a dry run even if the call then raises."""
+    failures = Failures(dry_run=dry_run)
+    plan = Plan(source, target, chosen, failures, compare=True, delete=delete, dry_run=dry_run)
+    copier = Copier(
+        dry_run=dry_run, options=replace(options, force=True), asks_source=dry_run and _is_refused(plan.jobs)
+    )
     tally = Tally(plan.jobs, failures, progress)
     if executor is None:
         scheduler.run(plan.jobs, copier, tally)
     else:
         batches.run(plan.jobs, copier, tally, executor)
-    failures.check("copied, so nothing was deleted" if delete else "copied", source.url)
-    files, directories = plan.surplus() if delete else ([], [])
-    if not dry_run:
-        removal.delete_files(target, files, failures)
-        removal.delete_directories(target, directories, failures)
-        failures.check("deleted", target.url)
-    copied = [job.stat for job, outcome in tally.outcomes.items() if outcome]
-    return SyncResult(
+    outcome, url = "copied", source.url
+    files: list[Stat] = []
+    if delete and failures.errors:
+        outcome += ", so nothing would be deleted" if dry_run else ", so nothing was deleted"
+    elif delete:
+        outcome, url = "deleted", target.url
+        files, directories = plan.surplus()
+        if dry_run:
+            files = _deletable(target, files, failures)
+            _deletable(target, directories, failures)
+        else:
+            removal.delete_files(target, files, failures)
+            removal.delete_directories(target, directories, failures)
+    copied = [job.stat for job, result in tally.outcomes.items() if result is True]
+    result = SyncResult(
         copied=tuple(sorted(file.path[len(source.prefix) :] for file in copied)),
         deleted=tuple(sorted(file.path[len(target.prefix) :] for file in files)),
-        unchanged=plan.unchanged + len(plan.jobs) - len(copied),
+        unchanged=plan.unchanged + len(tally.succeeded()) - len(copied),
         bytes_copied=sum(file.size for file in copied),
     )
+    if on_result is not None and (dry_run or not failures.errors):
+        on_result(result)
+    failures.check(outcome, url)
+    return result
+
+
+def _is_refused(jobs: Sequence[Job]) -> bool:
+    """Whether a remote source refuses the first file. Rights mostly hold for a whole bucket, so one request tells."""
+    try:
+        if jobs and jobs[0].source.store.remote:
+            jobs[0].source.store.find(jobs[0].source.path)
+    except PermissionDeniedError:
+        return True
+    return False
+
+
+def _deletable(target: Location, entries: list[Stat], failures: Failures) -> list[Stat]:
+    passed = []
+    for entry in entries:
+        try:
+            target.store.check_access(entry.path)
+        except OpError as error:
+            failures.add(error, target.to(entry.path).url)
+        else:
+            passed.append(entry)
+    return passed

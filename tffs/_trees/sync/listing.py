@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tffs._mounts import Location
 from tffs._trees import walking
 from tffs._trees.failures import Failures
-from tffs._trees.sync.exclusion import Exclusion
+from tffs._trees.sync.filters import Filter
 from tffs.plugin import Stat
 
 
@@ -20,7 +20,7 @@ class Side:
         files: with them, each link to a directory that was not followed.
         directories: the real ones, or the markers.
         links: the symbolic links, if they are to be followed.
-        with_excluded: the directories that hold something excluded.
+        with_excluded: the directories that hold something that the filter leaves alone.
     """
 
     files: dict[str, Stat] = field(default_factory=dict)
@@ -31,29 +31,30 @@ class Side:
 
 def list_side(
     at: Location,
-    exclusion: Exclusion,
+    chosen: Filter,
     failures: Failures,
     *,
     follow_links: bool,
     enter: Callable[[str], bool] = lambda directory: True,
 ) -> Side:
-    """Of real directories, only those that `enter` accepts and that are not excluded are read at all."""
+    """Of real directories, only those that `enter` accepts and that the filter enters are read at all."""
     side, start = Side(), len(at.prefix)
     onerror = failures.collector(at)
 
-    def kept(relative: str) -> bool:
-        if excluded := exclusion.covers(relative):
+    def kept(relative: str, test: Callable[[str], bool]) -> bool:
+        if not (passed := test(relative)):
             add_parents(side.with_excluded, [relative])
-        return not excluded
+        return passed
 
     def worth_listing(prefix: str) -> bool:
-        return kept(prefix[start:]) and enter(prefix[start:])
+        return kept(prefix[start:], chosen.enters) and enter(prefix[start:])
 
     for entry in walking.entries(at, follow_links=follow_links, onerror=onerror, enter=worth_listing):
         relative = entry.path[start:]
-        if kept(relative) and not (entry.is_link and entry.is_dir and not kept(f"{relative}/")):
-            if entry.is_link and follow_links:
-                side.links.append(entry)
+        spelled = f"{relative}/" if entry.is_link and entry.is_dir and not relative.endswith("/") else relative
+        if entry.is_link and follow_links and (chosen.enters if entry.is_dir else chosen.takes)(spelled):
+            side.links.append(entry)
+        if kept(spelled, chosen.takes):
             if not relative or relative.endswith("/"):
                 side.directories[relative] = entry
             elif not (entry.is_dir and follow_links):

@@ -11,7 +11,7 @@ from tffs._trees import overlap
 from tffs._trees.failures import Failures
 from tffs._trees.job import Job
 from tffs._trees.sync import compare as comparison
-from tffs._trees.sync.exclusion import Exclusion
+from tffs._trees.sync.filters import Filter
 from tffs._trees.sync.listing import Side, add_parents, list_side, parent
 from tffs.errors import (
     FailedPreconditionError,
@@ -40,7 +40,7 @@ class Plan:
         self,
         source: Location,
         target: Location,
-        exclusion: Exclusion,
+        chosen: Filter,
         failures: Failures,
         *,
         compare: bool,
@@ -56,14 +56,17 @@ class Plan:
             raise InvalidArgumentError(
                 f"it lies inside {target.url!r}, so it would be deleted itself; leave out delete", source.url
             )
-        self._wanted = self._list_source(exclusion)
+        self._wanted = self._list_source(chosen)
         overlap.refuse_into_itself(source, target, "copied", [*self._wanted.files, *self._wanted.directories])
         self._drop_uncopyable(delete)
         self._needed = add_parents({""}, [*self._wanted.files, *self._wanted.directories]) | {*self._wanted.directories}
         self._present = Side()
-        if self._target_exists() and compare:
+        exists = self._target_exists()
+        if dry_run and not exists:
+            target.store.check_access(target.path)
+        if exists and compare:
             enter = (lambda directory: True) if delete else self._needed.__contains__
-            self._present = list_side(target, exclusion, failures, follow_links=False, enter=enter)
+            self._present = list_side(target, chosen, failures, follow_links=False, enter=enter)
         self._add_jobs(self._make_markers() if target.store.is_object_store else self._make_directories())
 
     def surplus(self) -> tuple[list[Stat], list[Stat]]:
@@ -79,9 +82,9 @@ class Plan:
         now = self._target.store.find(stat.path)
         return now is not None and now.version == stat.version
 
-    def _list_source(self, exclusion: Exclusion) -> Side:
+    def _list_source(self, chosen: Filter) -> Side:
         try:
-            return list_side(self._source, exclusion, self._failures, follow_links=True)
+            return list_side(self._source, chosen, self._failures, follow_links=True)
         except NotDirectoryError:
             raise NotDirectoryError(
                 "it is not a directory, and this call copies one; copy a single file with copy or `tffs cp`",
@@ -159,7 +162,9 @@ class Plan:
                 found = existing_target(at)
                 if found is not None and not found.is_dir:
                     raise NotDirectoryError(f"the file {at.url!r} is where its directory would go; remove that first")
-                if found is None and not self._dry_run:
+                if found is None and self._dry_run:
+                    at.store.check_access(at.path)
+                elif found is None:
                     make_directory(at)
             except OpError as error:
                 blocked[name] = error

@@ -1,0 +1,70 @@
+"""The symbolic links in a tree that moves to another store, where they cannot stay links."""
+
+from __future__ import annotations
+
+from tffs._files import paths
+from tffs._files.copy import Advance, copy_version
+from tffs._mounts import Location
+from tffs._trees import removal, scheduler, walking
+from tffs._trees.failures import Failures
+from tffs._trees.job import Job
+from tffs._trees.tally import Progress, Tally
+from tffs.errors import FailedPreconditionError, OpError
+from tffs.plugin import CreateOptions, Stat
+
+
+def stay_links(source: Location, target: Location) -> bool:
+    return source.store is target.store and "rename" in source.store.capabilities
+
+
+def move_as_copies(
+    source: Location,
+    target: Location,
+    links: list[Stat],
+    options: CreateOptions,
+    left: Failures,
+    progress: Progress | None,
+) -> None:
+    """Copy what each link leads to, as a copy of the tree would, and then delete the links and nothing behind them.
+
+    This comes before any file moves, and raises if it fails: a link whose file had gone could not be copied again.
+    A link that leads nowhere stays, and goes to `left`.
+    """
+    failures, start = Failures(), len(source.prefix)
+    links = [link for link in links if _leads_somewhere(source.to(link.path), left)]
+    names = {link.path for link in links}
+
+    def is_behind_link(path: str) -> bool:
+        return path in names or any(path[:end] in names for end in range(start, len(path)) if path[end] == "/")
+
+    def unlisted(error: OpError) -> None:
+        if error.filename not in left.errors:  # or it is a directory of the tree itself, and has been reported
+            failures.add(error)
+
+    def copy(job: Job, advance: Advance) -> None:
+        paths.strictly_inside(target, job.stat.path[start:])
+        if job.stat.is_dir:
+            paths.make_directory(job.target)
+        else:
+            paths.make_parent(job.target)
+            copy_version(job.source, job.stat, job.target, options, advance)
+
+    jobs = [
+        Job(source.to(entry.path), entry, target.to(target.prefix + entry.path[start:]))
+        for entry in walking.entries(source, follow_links=True, onerror=unlisted)
+        if is_behind_link(entry.path) and (entry.path.endswith("/") or not entry.is_dir)  # not a link that loops
+    ]
+    scheduler.run(jobs, copy, Tally(jobs, failures, progress))
+    failures.check("copied through a symbolic link, so nothing was moved", source.url, rest=False)
+    removal.delete_files(source, links, failures)
+    failures.check("deleted, so no file was moved", source.url, rest=False)
+
+
+def _leads_somewhere(link: Location, failures: Failures) -> bool:
+    try:
+        if link.store.find(link.path) is None:
+            raise FailedPreconditionError("it is a symbolic link that leads nowhere; remove it")
+    except OpError as error:
+        failures.add(error, link.url)
+        return False
+    return True

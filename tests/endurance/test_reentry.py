@@ -146,11 +146,12 @@ def test_a_signal_handler_saves_and_reads_the_file_that_is_being_waited_for(stor
     assert (got, tffs.read_bytes(f"{store.root}/checkpoint")) == ([RANGES], SMALL)
 
 
-def test_a_finalizer_is_not_cancelled_with_the_request_that_it_runs_in(server, transport, monkeypatch):
+@pytest.mark.parametrize("method", ["read", "open_current"], ids=["in a request", "before it"])
+def test_a_finalizer_is_not_cancelled_with_the_call_that_it_runs_in(server, transport, monkeypatch, method):
     server.put("data", SMALL)
     fs, saved = tffs.filesystem("gs"), []
-    driver = fs._mount.store._driver
-    gate, read = server.faults.add(Gate(), kind="upload"), driver.read
+    owner = fs._mount.store._driver if method == "read" else fs._mount.store
+    gate, read = server.faults.add(Gate(), kind="upload"), getattr(owner, method)
 
     class Saver:
         def __del__(self):
@@ -169,7 +170,7 @@ def test_a_finalizer_is_not_cancelled_with_the_request_that_it_runs_in(server, t
         task.cancel()
         await asyncio.wait([task])
 
-    monkeypatch.setattr(driver, "read", collecting)
+    monkeypatch.setattr(owner, method, collecting)
     asyncio.run(cancel())
     gate.release()
     until(lambda: saved)

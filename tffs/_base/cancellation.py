@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import queue
+import sys
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from types import FrameType
 
 from tffs.errors import CancelledError
 from tffs.plugin import Transfer
+
+_FINALIZE = weakref.finalize.__call__.__code__
 
 
 class Scope:
@@ -53,7 +58,8 @@ class Watch:
 
     def __init__(self, transfer: Transfer) -> None:
         self._transfer = transfer
-        self._scope = current.get()
+        scope = current.get()
+        self._scope = None if scope is None or (not scope.shared and _in_finalizer()) else scope
 
     def __enter__(self) -> None:
         if (scope := self._scope) is not None:
@@ -72,8 +78,18 @@ def cancelled_error() -> CancelledError:
 
 
 def check_cancelled() -> None:
-    if (scope := current.get()) is not None and scope.cancelled:
+    if (scope := current.get()) is not None and scope.cancelled and not _in_finalizer():
         raise cancelled_error()
+
+
+def _in_finalizer() -> bool:
+    """Whether one has broken into the present task. Its calls are its own, and are not stopped with the task."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and (name := (code := frame.f_code).co_name) != "_run_in_scope":
+        if name == "__del__" or code is _FINALIZE:
+            return True
+        frame = frame.f_back
+    return False
 
 
 @contextmanager

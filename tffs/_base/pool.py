@@ -79,9 +79,9 @@ class Task(Scope, Generic[_T]):
         An error waits for `result`. An interrupt is raised here too, and wherever it comes, a claimed task ends.
         """
         if not self._claims and (call := call or self._call) is not None:
-            self._context.copy().run(self._run, call)
+            self._context.copy().run(self._run_in_scope, call)
 
-    def _run(self, call: Callable[[], _T]) -> None:
+    def _run_in_scope(self, call: Callable[[], _T]) -> None:
         current.set(self)  # before the claim, so that code which enters at any later line knows what it is inside of
         claims, mine = self._claims, [threading.get_ident()]
         try:

@@ -49,7 +49,7 @@ class Backend:
         self._kind = kind
         self._settings = settings
         self._instances: dict[str, tuple[Any, AbstractContextManager[Any]]] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def stat(self, path: str) -> Stat:
         with self.using(path) as (fs, name):

@@ -59,4 +59,4 @@ def entered_at_each_line(calls, *, one_in, modules=("tffs",)):
         sys.settrace(None)
         threading.settrace(None)
     until(lambda: not busy, 60)
-    assert not failures
+    assert not failures, failures

@@ -17,15 +17,13 @@ from tffs.errors import InvalidArgumentError, OpError, UnavailableError
 from tffs.plugin import Context, CreateOptions
 from tffs_gcs import _mtls, _redirects
 from tffs_gcs._logged import LoggedResponse
+from tffs_gcs._messages import LONGEST_MESSAGE, one_line
 from tffs_gcs._objects import escape
 from tffs_gcs._transport import Body, Response, Route, Window, choose
 
 if TYPE_CHECKING:
     from tffs_gcs._credentials import Identity
 
-_SESSION = re.compile(r"upload_id(?:=|%3D)[^\s&\"']*", re.IGNORECASE)
-_KEY = re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{43}=")  # a gateway's error page may quote the request's headers
-_LONGEST_MESSAGE = 400
 _ZONAL = ("zonal bucket", "rapid bucket", "rapid storage", "appendable object")  # one word alone may be from a name
 
 
@@ -228,13 +226,8 @@ def _message(body: bytes) -> str:
     try:
         text = str(json.loads(body)["error"]["message"])
     except (KeyError, TypeError, ValueError):
-        text = body[: 4 * _LONGEST_MESSAGE].decode(errors="replace")
+        text = body[: 4 * LONGEST_MESSAGE].decode(errors="replace")
     return one_line(text)
-
-
-def one_line(text: str) -> str:
-    text = " ".join(_KEY.sub("...", _SESSION.sub("upload_id=...", text)).split())[:_LONGEST_MESSAGE].rstrip(".")
-    return "".join(letter if letter.isprintable() else "?" for letter in text) or "no reason given"
 
 
 def _endpoint(text: str, source: str, default_scheme: str) -> str:

@@ -41,7 +41,7 @@ from tffs.errors import (
     UnreachableError,
 )
 from tffs.plugin import Context
-from tffs_gcs._client import one_line
+from tffs_gcs._messages import one_line
 from tffs_gcs._transport import Certificate, Origin, Route, Turn
 
 log = logging.getLogger("tffs")

@@ -23,7 +23,8 @@ from tffs.errors import (
     UnreachableError,
 )
 from tffs.plugin import CreateOptions
-from tffs_gcs._client import Client, one_line
+from tffs_gcs._client import Client
+from tffs_gcs._messages import one_line
 from tffs_gcs._objects import bucket_url, escape
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5

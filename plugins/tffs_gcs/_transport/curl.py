@@ -12,6 +12,7 @@ from typing import cast
 
 from tffs.errors import OpError, ResourceExhaustedError
 from tffs_gcs._transport import libcurl
+from tffs_gcs._transport.handshakes import handshake
 from tffs_gcs._transport.origin import LONGEST_DOCUMENT, LONGEST_HEAD, Origin, Request, Response, Window, fields_of
 from tffs_gcs._transport.route import Trust
 from tffs_gcs._transport.transfer import Transfer, watchdog
@@ -160,7 +161,7 @@ class CurlOrigin(Origin):
     def _open(self, transfer: Transfer) -> Connection:
         route, authorities = self.route, None
         if route.trust is not None:
-            with self._tls_lock:
+            with self._tls_lock, handshake():
                 authorities = _authorities(route.trust, os.getpid())
         connection = Connection(self.connect(transfer), authorities, LONGEST_HEAD)
         for option, value in _OPTIONS.items():

@@ -17,6 +17,8 @@ from contextlib import suppress
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_long, c_size_t, c_uint64, c_void_p, py_object
 from typing import Any
 
+from tffs_gcs._transport import handshakes
+
 # The numbers of curl.h, which never change.
 URL, PROXY, CUSTOMREQUEST, CAINFO, CAPATH, NOPROXY = 10002, 10004, 10036, 10065, 10097, 10177
 LOW_SPEED_LIMIT, LOW_SPEED_TIME, SSLVERSION, MAXCONNECTS, HTTP_VERSION, BUFFERSIZE = 19, 20, 32, 71, 84, 98
@@ -25,6 +27,7 @@ HTTPHEADER, PROXYHEADER, CONNECT_TO, MAXAGE_CONN, PROTOCOLS = 10023, 10228, 1024
 _UPLOAD, _WRITEDATA, _READDATA, _HEADERDATA, _INFILESIZE, _MAXFILESIZE = 46, 10001, 10009, 10029, 30115, 30117
 _WRITEFUNCTION, _HEADERFUNCTION, _SSL_CTX_FUNCTION, _SSL_CTX_DATA = 20011, 20079, 20108, 10109
 _SOCKOPTFUNCTION, _SOCKOPTDATA, _OPENSOCKETFUNCTION, _OPENSOCKETDATA = 20148, 10149, 20163, 10164
+_PREREQFUNCTION, _PREREQDATA = 20312, 10313
 _SHARE, _SHARE_DATA, _CONNECTIONS = 10100, 1, 5
 _CLOSESOCKETFUNCTION, _SSLCERT_BLOB, _SSLKEY_BLOB = 20208, 40291, 40292
 REQUEST_SIZE, VERIFY_RESULT, CONNECT_CODE, OS_ERRNO, HANDSHAKE_TIME = 0x20000C, 0x20000D, 0x200016, 0x200019, 0x600038
@@ -147,8 +150,14 @@ def _prepare_tls(_: int, context: int, store: int) -> int:
     return 0
 
 
+def _connected(number: int, finish: Callable[[int], None] = handshakes.finish) -> int:
+    finish(number)
+    return 0
+
+
+_CONNECTED = CFUNCTYPE(c_int, c_void_p)(_connected)  # libcurl passes four more arguments, which C lets it ignore
 _PREPARE_TLS = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(_prepare_tls)
-_bind(_c, "Py_IncRef", None, py_object)(_PREPARE_TLS)  # a daemon thread may call it while modules are torn down
+_bind(_c, "Py_IncRef", None, py_object)((_CONNECTED, _PREPARE_TLS))  # daemon threads call them during shutdown too
 
 
 def _allocated(pointer: int | None) -> int:
@@ -196,6 +205,7 @@ class Handle:
     """
 
     _easy = _share = _head_stream = _sink = _source = 0
+    _is_new = True  # its first request begins with the handshake
 
     def __init__(self, sock: socket.socket, authorities: Authorities | None, longest_head: int) -> None:
         self.socket = sock
@@ -297,8 +307,15 @@ class Handle:
     def perform(self) -> int:
         assert self._sink
         _rewind(self._head_stream)
-        code: int = _perform(self._easy)
+        if not self._is_new:
+            return int(_perform(self._easy))
+        with handshakes.handshake() as number:
+            self.set(_PREREQDATA, number)
+            self.set(_PREREQFUNCTION, ctypes.cast(_CONNECTED, c_void_p).value or 0)
+            code: int = _perform(self._easy)
+        self.set(_PREREQFUNCTION, 0)
         self.set(_OPENSOCKETDATA, _NO_SOCKET)
+        self._is_new = False
         return code
 
     def moved(self) -> int:

@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Any, cast
 
 from tffs.errors import OpError
+from tffs_gcs._transport.handshakes import handshake
 from tffs_gcs._transport.origin import (
     LONGEST_DOCUMENT,
     LONGEST_HEAD,
@@ -271,17 +272,18 @@ class StdlibOrigin(Origin):
         route = self.route
         if route.trust is None:
             return _Connection(self.connect(transfer))
-        with self._tls_lock:
+        with self._tls_lock, handshake():
             context = _context(route.trust, route.certificate, os.getpid())
         connection = _Connection(self.connect(transfer))
         try:
             if route.proxy is not None:
                 _tunnel(connection, route, transfer)
-            connection.socket = secured = context.wrap_socket(
-                connection.socket, server_hostname=route.server[0], do_handshake_on_connect=False
-            )
-            with connection.waiting(transfer):
-                secured.do_handshake()
+            with handshake():
+                connection.socket = secured = context.wrap_socket(
+                    connection.socket, server_hostname=route.server[0], do_handshake_on_connect=False
+                )
+                with connection.waiting(transfer):
+                    secured.do_handshake()
         except BaseException as error:
             connection.close()
             if isinstance(error, ssl.SSLCertVerificationError):

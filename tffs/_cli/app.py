@@ -8,16 +8,17 @@ from typing import Annotated
 import typer
 
 from tffs._base import log
-from tffs._cli import admin, cache, changing, copying, output, reading, versions
+from tffs._cli import admin, cache, changing, completion, copying, doctor, output, reading, versions
 
 _app = typer.Typer(add_completion=False, rich_markup_mode=None)
 for _command in (
     *(reading.ls, reading.cat, copying.cp, copying.mv, changing.rm, changing.sync, reading.du, reading.stat),
     *(versions.restore, versions.update),
-    *(admin.mb, admin.sign, admin.plugins),
+    *(admin.mb, admin.sign, admin.plugins, doctor.doctor, completion.completion),
 ):
     _app.command()(_command)
 _app.command(context_settings={"allow_interspersed_args": False})(admin.emulator)
+_app.command(hidden=True)(completion.complete)
 _app.add_typer(cache.app, name="cache")
 
 

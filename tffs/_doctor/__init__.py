@@ -1,0 +1,1 @@
+"""`tffs doctor`: how a store is reached, what it allows, how fast it is, and what to change."""

@@ -44,3 +44,14 @@ def test_a_program_that_drops_a_file_of_that_name_publishes_nothing(fs, top, ser
     with pytest.warns(RuntimeWarning, match="dropped unclosed"):
         fs.open(f"{top}/schema.sql", "wb").write(b"half")
     assert server.names() == []
+
+
+def test_partitions_go_into_a_new_directory(database, fs, top, server):
+    database.execute(f"copy (select 1 a, 2 k) to '{top}/d/t' (format parquet, partition_by k)")
+    assert server.names() == ["d/t/k=2/data_0.parquet"]
+    assert database.execute(f"from '{top}/d/t/**/*.parquet'").fetchall() == [(1, 2)]
+
+    fs.rm(f"{top}/d", recursive=True)
+    fs.mkdir(f"{top}/d/t")
+    with pytest.raises(FileNotFoundError):  # for a Python program, as fsspec's own tests demand
+        fs.ls(f"{top}/d/t")

@@ -38,8 +38,10 @@ def test_files_and_directories(server):
     assert list(top.iterdir()) == [path.parent]
     assert list(top.rglob("*.txt")) == list(top.glob("d/*")) == list(path.parent.iterdir()) == [path]
     assert path.copy(top / "b").rename(top / "c").read_bytes() == b"a"
+    path.parent.copy(top / "e").move(top / "f")
     path.unlink()
-    assert server.names() == ["c"]
+    assert server.names() == ["c", "f/a #1?.txt"]
+    assert [(each.name, files) for each, _, files in (top / "f").walk()] == [("f", [path.name])]
 
 
 def test_tffs_takes_one_unless_it_has_options(server):
@@ -55,3 +57,9 @@ def test_a_pickle_works_in_a_new_process(server):
     code = "import pickle, sys; print((pickle.load(sys.stdin.buffer) / 'a').read_text())"
     sent = pickle.dumps(UPath(f"tffs://{server.bucket}"))
     assert subprocess.check_output([sys.executable, "-W", "error::UserWarning", "-c", code], input=sent) == b"a\n"
+
+
+def test_mkdir_makes_a_bucket(bare):
+    bucket = UPath(f"tffs://{bare.bucket}-by-upath", project="mine")
+    bucket.mkdir()
+    assert bucket.is_dir()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -65,6 +66,7 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         super().__init__(asynchronous=True)  # which starts no event loop
         self.asynchronous = bool(options.get("asynchronous"))
         self._loop = options.get("loop")
+        self._unwritten: deque[object] = deque(maxlen=64)  # DuckDB lists what it has just made with `mkdir`
         own = {name: value for name, value in options.items() if name not in _FSSPEC_OPTIONS}
         self.version_aware = bool(own.pop("version_aware", False)) if self._takes_generations else False
         self._core = _core or _api.filesystem(self._scheme, **self._settings(own))
@@ -153,10 +155,12 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         elif buckets.can_make(at):
             if self.isdir(path):
                 raise AlreadyExistsError("the bucket exists already", at.url)
-            if unknown := sorted(name for name, value in kwargs.items() if value):
+            if unknown := sorted(name for name, value in kwargs.items() if value and name != "mode"):
                 raise UnimplementedError(f"tffs cannot make a bucket with {unknown[0]}; use gcsfs or gcloud", at.url)
             given = self.storage_options
             buckets.make(at, project=given.get("project") or None, location=location or given.get("default_location"))
+        elif (place := _callers.duckdb_place()) is not None:
+            self._unwritten.append((at.prefix, place))
 
     def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
         _transfers.makedirs(self._at(path), exist_ok=exist_ok)
@@ -172,7 +176,13 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         if old:
             found = _versions.listed(self, self._at(path), prefix, 1, True)
             return list(found.values() if detail else found)
-        return _listing.ls(self._at(path), detail, prefix)
+        at = self._at(path)
+        try:
+            return _listing.ls(at, detail, prefix)
+        except NotFoundError:
+            if (at.prefix, _callers.duckdb_place()) not in self._unwritten:
+                raise
+        return []
 
     def walk(
         self,

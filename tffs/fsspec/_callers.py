@@ -1,4 +1,4 @@
-"""Looking up the call stack, for the callers that would otherwise lose data without an error."""
+"""Looking up the call stack, for the callers that would otherwise lose data, or fail on a bucket."""
 
 from __future__ import annotations
 
@@ -14,14 +14,19 @@ _NEVER_CLOSED = ("schema.sql", "load.sql")
 
 
 def duckdb_export(path: str) -> object | None:
-    """For a file that DuckDB may be exporting, the place in the program that the current call comes from.
+    """`duckdb_place`, for a file that DuckDB may be exporting."""
+    return duckdb_place(("tffs.", "fsspec.")) if path.rpartition("/")[2] in _NEVER_CLOSED else None
 
-    If that is the same at `open` and at `write`, native code has made both calls. A Python program's are two places.
+
+def duckdb_place(inner: tuple[str, ...] = ("tffs.",)) -> object | None:
+    """If DuckDB is in use, the place that the current call comes from, outside the `inner` packages.
+
+    If that is the same for two calls, native code has made both. A Python program's are two places.
     """
-    if path.rpartition("/")[2] not in _NEVER_CLOSED or "duckdb" not in sys.modules:
+    if "duckdb" not in sys.modules:
         return None
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(("tffs.", "fsspec.")):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(inner):
         frame = frame.f_back
     return () if frame is None else (frame.f_code, frame.f_lasti)
 

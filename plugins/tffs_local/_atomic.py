@@ -81,8 +81,11 @@ class AtomicUpload:
         if self._replaced is not None and hasattr(os, "fchown"):
             # Only root may give a file away, but anyone may keep it in one of their own groups.
             for owner in (-1, self._replaced.st_uid):
-                with suppress(OSError):
+                try:
                     os.fchown(self._fd, owner, self._replaced.st_gid)
+                except OSError as error:
+                    if error.errno is None:  # a signal handler's TimeoutError
+                        raise
         if self._mode is not None:
             os.fchmod(self._fd, self._mode)
         if self._options.durable:
@@ -103,7 +106,9 @@ class AtomicUpload:
         self._temporary = os.path.join(directory, f".tffs-part-{os.urandom(12).hex()}")
         try:
             self._fd, self._named = os.open(directory, _NAMELESS | os.O_RDWR, bits), False
-        except OSError:
+        except OSError as error:
+            if error.errno is None:  # a signal handler's TimeoutError
+                raise
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             self._fd, self._named = os.open(self._temporary, flags, bits), True
         if self._named and not self._options.durable:  # one of many copies, whose thread an exit does not wait for

@@ -19,7 +19,7 @@ def plain_plugin():
     class Plain(RamDriver):
         """A remote plugin that uses nothing newer than API version 1. Tests set its two hooks."""
 
-        remote = True
+        remote = persistent = True
         before = staticmethod(lambda: None)
         body = staticmethod(lambda data: [data])
 

@@ -78,6 +78,24 @@ def test_filesystems_that_are_kept_share_one_limit_on_idle_connections(server, t
     until(lambda: connections(server) - before <= 8 + 4, 5)
 
 
+@pytest.mark.parametrize("store", ["curl"], indirect=True)
+def test_the_collector_does_not_close_a_socket_that_libcurl_still_uses(store, monkeypatch):
+    from tffs_gcs._transport import libcurl
+
+    def close(handle, close=libcurl.Handle.close):
+        numbers.append(handle.socket.fileno())
+        close(handle)
+
+    assert not tffs.exists(f"{store.root}/file")
+    numbers, cycle = [], [tffs.filesystem("gs")._mount.store._driver._client.origin.take()]
+    monkeypatch.setattr(libcurl.Handle, "close", close)
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert numbers
+    assert -1 not in numbers
+
+
 def test_fsspec_still_gives_one_instance_for_one_set_of_options():
     kept = tffs.fsspec.filesystem("ram", timeout=1)
     for number in range(40):

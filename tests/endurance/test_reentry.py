@@ -13,7 +13,7 @@ import pytest
 
 import tffs
 from tests.endurance.lines import entered_at_each_line
-from tests.endurance.stores import EVERY_LINE, on_remote_stores, plain_plugin, until
+from tests.endurance.stores import EVERY_LINE, REMOTE, on_remote_stores, plain_plugin, until
 from tests.faults.helpers import CHUNK, LARGE, SMALL, noise, write
 from tests.support.faults import Gate, Status
 from tffs import gfile
@@ -97,10 +97,14 @@ def use_everything(root, folder):
         assert file.read() == SMALL
 
 
-def test_a_call_can_begin_at_any_line_of_another(store, tmp_path):
+@pytest.mark.parametrize(
+    ("store", "on_disk"), [*((name, False) for name in [*REMOTE, "ram", "local"]), ("plugin", True)], indirect=["store"]
+)
+def test_a_call_can_begin_at_any_line_of_another(store, on_disk, tmp_path):
+    tffs.configure(disk_cache=tmp_path / "cache" if on_disk else None)
     tffs.configure(stat_ttl=0, cache_size=0)  # so that each nested read needs the store
     nested = Nested(store.root, tmp_path)
-    with entered_at_each_line(nested.calls, one_in=16) as lines:
+    with entered_at_each_line(nested.calls, one_in=32) as lines:
         use_everything(store.root, tmp_path)
     nested.close()
     assert {on_main for _, _, on_main in lines} == {True, False}

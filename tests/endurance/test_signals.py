@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import tffs
-from tests.endurance.stores import EVERY_LINE, on_remote_stores
+from tests.endurance.stores import EVERY_LINE, REMOTE, on_remote_stores
 from tests.faults.helpers import LARGE, SMALL, noise, write
 from tests.promises import adapters
 from tests.promises.interrupts import _RESUMABLE, is_left_out, is_tffs
@@ -27,6 +27,8 @@ CALLS = {
     "copytree": lambda root, folder: [f"{root}/tree", str(folder)],
     "rmtree": lambda root, _: [f"{root}/tree"],
 }
+# A buffered file's constructor ignores what `tell` raises, and `abort` is also a finalizer.
+DISCARDED_BY_PYTHON = {"_RawReader.tell", "_RawWriter.tell", "AtomicUpload.abort"}
 
 if EVERY_LINE:
     pytestmark = pytest.mark.timeout(1200)
@@ -75,8 +77,12 @@ def use_everything(root, folder):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::ResourceWarning")
-def test_a_handlers_error_comes_out_wherever_it_is_raised(store, tmp_path):
+@pytest.mark.parametrize(
+    ("store", "on_disk"), [*((name, False) for name in [*REMOTE, "ram", "local"]), ("curl", True)], indirect=["store"]
+)
+def test_a_handlers_error_comes_out_wherever_it_is_raised(store, on_disk, tmp_path):
     """Once at each place where a signal can arrive. The profile function has a frame as an argument, as handlers do."""
+    tffs.configure(disk_cache=tmp_path / "cache" if on_disk else None)
     fill(store.root)
     use_everything(store.root, tmp_path / "copy")
     tried, swallowed = set(), []
@@ -84,7 +90,7 @@ def test_a_handlers_error_comes_out_wherever_it_is_raised(store, tmp_path):
     def profile(frame, event, _):
         if (event == "c_return" or (event == "call" and not frame.f_code.co_flags & _RESUMABLE)) and is_tffs(frame):
             place = frame.f_globals["__name__"], frame.f_lineno
-            if place not in tried and not is_left_out(frame):
+            if place not in tried and not is_left_out(frame) and frame.f_code.co_qualname not in DISCARDED_BY_PYTHON:
                 tried.add(place)
                 if EVERY_LINE or not len(tried) % 40:
                     raised.append(TimeoutError(place))
@@ -103,4 +109,4 @@ def test_a_handlers_error_comes_out_wherever_it_is_raised(store, tmp_path):
             break
         if caught is not raised[0]:
             swallowed.append((*raised[0].args, repr(caught)))
-    assert (swallowed, caught) == ([], None)
+    assert (swallowed, caught) == ([], None), str(swallowed)

@@ -231,9 +231,9 @@ class BlockCache:
     def wait(self, wanted: Range) -> Segment:
         """Raises CancelledError if another reader has stopped the fetch, and the range must be asked for again."""
         fetch = wanted.fetch
-        if fetch is None:
-            assert wanted.segment is not None
+        if wanted.segment is not None:
             return wanted.segment
+        assert fetch is not None
         wanted.waiters += 1
         try:
             return fetch.result()
@@ -244,7 +244,7 @@ class BlockCache:
     def abandon(self, unwanted: Range) -> None:
         """Stop a fetch that has not succeeded, unless a reader is waiting for it."""
         fetch = unwanted.fetch
-        if fetch is not None and (fetch.done or not unwanted.waiters):
+        if fetch is not None and unwanted.segment is None and (fetch.done or not unwanted.waiters):
             self.discard(unwanted)
             fetch.stop()
 

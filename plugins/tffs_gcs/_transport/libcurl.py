@@ -197,6 +197,11 @@ class Authorities:
             _free_store(self.pointer)
 
 
+# The collector finalizes a cycle in any order. If it closed a socket before its handle, the handle's cleaning up would
+# read from whichever connection had got that number meanwhile. So each socket is held here until its handle is closed.
+_lent: set[socket.socket] = set()
+
+
 class Handle:
     """An easy handle on one connected socket, for one thread at a time.
 
@@ -209,6 +214,7 @@ class Handle:
 
     def __init__(self, sock: socket.socket, authorities: Authorities | None, longest_head: int) -> None:
         self.socket = sock
+        _lent.add(sock)
         self._pid = os.getpid()
         self._options: dict[int, int | bytes] = {}
         self._lists: dict[int, int] = {}
@@ -355,6 +361,7 @@ class Handle:
                 _free_list(self._lists.popitem()[1])
         elif easy:
             _inherited.append((self._head_view, self._held, self._grown, self._grown_size))
+        _lent.discard(self.socket)
         self.socket.close()
 
     def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:

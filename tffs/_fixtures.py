@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from tffs._emulator import Emulator
 
 _REAL_ACCESS = ("endpoint", "credentials", "user_project")
+_KIT_FACTS = "tffs_kit"  # the property of a test's report in which the conformance kit describes its driver
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = (report for outcome in terminalreporter.stats.values() for report in outcome)
+    if any(name == _KIT_FACTS for report in reports for name, *_ in getattr(report, "user_properties", ())):
+        from tffs.testing import _report
+
+        _report.write(terminalreporter)
 
 
 @pytest.fixture

@@ -417,7 +417,7 @@ class Driver:
     Attributes:
         api_version: the `API_VERSION` that the driver was written for, as a number.
         remote: gives the driver both caches, read-ahead, retries and checksum checks.
-        directories: the store has real directories, as a disk does. Otherwise it is flat, as a bucket is: the core
+        directories: the store has real directories, as a disk does. Otherwise it is an object store: the core
             infers directories from names, and keeps an empty one as an empty file whose path ends in `/` (a marker).
         supports_if_absent: commits, copies and renames enforce `if_absent`.
         supports_if_version: commits and deletes enforce `if_version`.
@@ -476,10 +476,10 @@ class Driver:
     def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
         """Yield each entry of one directory once, with `path` + its name as its path and no final slash.
 
-        A flat store yields the directory's own marker like any file, and nothing for a directory that does not exist.
+        An object store yields the directory's own marker like any file, and nothing for a missing directory.
 
         Raises:
-            NotFoundError: a real directory is missing, or a flat store's bucket.
+            NotFoundError: a real directory is missing, or an object store's bucket.
             NotDirectoryError: the path is a file, in a store with real directories.
         """
         raise NotImplementedError
@@ -564,14 +564,14 @@ class Driver:
         raise UnimplementedError("this store cannot read many files on one thread")
 
     def list_tree(self, path: str) -> Iterable[Stat]:
-        """Yield every file and marker at any depth under a flat store's directory. The default lists each directory.
+        """Yield every file and marker at any depth under an object store's directory. The default lists each directory.
 
         The core may delete what it has been given before it asks for more.
         """
         raise UnimplementedError("this store cannot list a tree at once")
 
     def list_range(self, path: str, options: RangeOptions) -> Page:
-        """One page of a flat store's listing, from one request. The default is `list` or `list_tree`.
+        """One page of an object store's listing, from one request. The default is `list` or `list_tree`.
 
         With it, the core lists several ranges of a long listing at once, and retries and hedges each page.
         """
@@ -604,7 +604,7 @@ class Driver:
         raise UnimplementedError("this store cannot rename")
 
     def rename_tree(self, source: str, target: str) -> None:
-        """Move a flat store's directory in one atomic step, and wait for that. The default moves each file.
+        """Move an object store's directory in one atomic step, and wait for that. The default moves each file.
 
         The core makes this call once, so the driver retries its own steps.
 

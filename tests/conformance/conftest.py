@@ -1,7 +1,7 @@
 import pytest
 
 import tffs
-from tests.conformance import minimal
+from tests.conformance import complete, minimal
 from tffs._base import registry
 
 
@@ -17,3 +17,4 @@ def serve(monkeypatch):
 
     yield register
     minimal.FILES.clear()
+    complete.UNFINISHED.clear()

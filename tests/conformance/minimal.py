@@ -9,8 +9,8 @@ FILES = {}  # by path: the stat and the content
 _versions = itertools.count(1)
 
 
-def keep(path, data):
-    stat = Stat(path=path, size=len(data), version=str(next(_versions)))
+def keep(path, data, **more):
+    stat = Stat(path=path, size=len(data), version=str(next(_versions)), **more)
     FILES[path] = stat, data
     return stat
 

@@ -42,6 +42,8 @@ def _composing(operation):
 
 
 class TestGcsOnTheBareEmulator(DriverTests):
+    many_files, large_file_size = 103, 4 << 20
+
     @pytest.fixture
     def root(self, bare):
         self.bare = bare

@@ -1,38 +1,92 @@
 """The kit on the built-in plugins, and on the least that a plugin can be."""
 
+import os
+from contextlib import contextmanager
+
 import pytest
 
+from tests.conformance.complete import Complete, CompleteHooks
 from tests.conformance.minimal import Minimal, RemoteMinimal
+from tests.support.faults import Gate, Status
 from tffs.testing import DriverTests
 
 
-class TestLocalPaths(DriverTests):
+class Small(DriverTests):
+    """The sizes that authors get run on the minimal remote driver, and on the example plugins."""
+
+    many_files, large_file_size = 103, 4 << 20
+
+
+class TestLocalPaths(Small):
+    def put_link(self, url, target):
+        os.symlink(target, url)
+
     @pytest.fixture
     def root(self, tmp_path):
         return str(tmp_path)
 
 
-class TestFileUris(DriverTests):
+class TestFileUris(Small):
     @pytest.fixture
     def root(self, tmp_path):
         (folder := tmp_path / "100% [odd] #1").mkdir()
         return folder.as_uri()
 
 
-class TestRam(DriverTests):
+class TestRam(Small):
     @pytest.fixture
     def root(self, monkeypatch):
         monkeypatch.setattr("tffs_ram._memories", {})
         return "ram://"
 
 
-class TestGcs(DriverTests):
+class TestGcs(Small):
+    other_store_settings = {"endpoint": "http://127.0.0.1:1"}  # noqa: RUF012
+
     @pytest.fixture
     def root(self, server):
+        self.server = server
+        return server.url()
+
+    def store_refuses(self, url):
+        return self.striking(Status(403))
+
+    def store_fails(self, url):
+        return self.striking(Status(503))
+
+    def store_stalls(self, url):
+        return self.striking(Gate())
+
+    @contextmanager
+    def striking(self, fault):
+        self.server.faults.add(fault, times=None)
+        try:
+            yield
+        finally:
+            self.server.faults.clear()
+
+
+class TestGcsFolders:
+    """What only a hierarchical bucket does."""
+
+    kit = DriverTests.kit
+    put = DriverTests.put
+    test_rename_tree_moves_all_and_no_more = DriverTests.test_rename_tree_moves_all_and_no_more
+    test_rename_tree_refuses_a_target_that_exists = DriverTests.test_rename_tree_refuses_a_target_that_exists
+
+    @pytest.fixture
+    def root(self, server):
+        server.rules.hierarchical = True
         return server.url()
 
 
-class TestMinimal(DriverTests):
+class TestComplete(CompleteHooks, Small):
+    @pytest.fixture
+    def root(self, serve):
+        return serve(Complete)
+
+
+class TestMinimal(Small):
     @pytest.fixture
     def root(self, serve):
         return serve(Minimal)

@@ -19,6 +19,7 @@ def expect(request, cells, failure, reason):
 
 
 class TestMemory(DriverTests):
+    many_files, large_file_size = 103, 4 << 20
     test_any_sequence_of_calls_agrees_with_the_model = None
 
     @pytest.fixture
@@ -34,6 +35,7 @@ class TestMemory(DriverTests):
 
 
 class TestLocal(DriverTests):
+    many_files, large_file_size = 103, 4 << 20
     test_any_sequence_of_calls_agrees_with_the_model = None
 
     @pytest.fixture

@@ -91,11 +91,11 @@ class StoreMachine(stateful.RuleBasedStateMachine):
         # A native file raises the built-in that the model's error also is.
         if isinstance(got, OSError) and not (type(got) is not OSError and isinstance(wanted, type(got))):
             if not (isinstance(got, OpError) and self.accepts(got)):
-                raise AssertionError(f"{call} raised {got!r}, where {_short(wanted)} is due") from got
+                raise AssertionError(f"{call}: expected {_short(wanted)}, got {got!r}") from got
             self._recover(f"{call}, which raised {got!r},", operation, args, got, before)
             return
         if not isinstance(got, OSError) and got != wanted:
-            raise AssertionError(f"{call} gave {_short(got)}, where {_short(wanted)} is due")
+            raise AssertionError(f"{call}: expected {_short(wanted)}, got {_short(got)}")
         if operation in (*_SINGLE_STEPS, "makedirs", "rmtree", "rename"):
             _compare(call, self._held(), self.model.tree)
 
@@ -128,7 +128,7 @@ class StoreMachine(stateful.RuleBasedStateMachine):
             model.isfile(target + rest[:-1]) if rest.endswith("/") else model.isdir(target + rest)
             for rest in model.under(source)
         )
-        return target in ancestors(source) or (kinds_clash and not self.kit.flat)
+        return target in ancestors(source) or (kinds_clash and not self.kit.is_object_store)
 
 
 def run(machine: Callable[[], StoreMachine], *, examples: int = 10, steps: int = 20) -> None:
@@ -163,12 +163,12 @@ def _compare(call: str, held: Tree, wanted: Tree) -> None:
     for name in sorted({*held, *wanted}):
         if held.get(name) != wanted.get(name):
             raise AssertionError(
-                f"{call} left {_short(held.get(name))} at {name!r}, where {_short(wanted.get(name))} is due"
+                f"after {call} expected {_short(wanted.get(name))} at {name!r}, got {_short(held.get(name))}"
             )
 
 
 class MachineRules:
-    @rule
+    @rule()
     def test_any_sequence_of_calls_agrees_with_the_model(self, kit: Kit) -> None:
         """After any sequence of calls, results, errors and content are those of a plain model of the store."""
         kit.require_writable()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pytest
 
 from tffs import errors
+from tffs.testing._expect import expect, raises
 from tffs.testing._kit import Kit, Tree
 from tffs.testing._model import Calls, Model
 from tffs.testing._rules import rule
@@ -24,7 +25,7 @@ _SITUATIONS: dict[str, tuple[str, Tree]] = {
 }
 
 # The operation, its arguments, and its outcome in each situation above where directories are real.
-# A flat store differs in the cells marked `*`, where it succeeds, and `+`, where the path is simply missing.
+# An object store differs in the cells marked `*`, where it succeeds, and `+`, where the path is simply missing.
 _READS: dict[str, tuple[str, list[object], str]] = {
     "read": ("read", [_PATH], "NF NF ND+ ok ID ok ID"),
     "open_to_read": ("read_range", [_PATH, 1, 5], "NF NF ND+ ok ID ok ID"),
@@ -67,17 +68,17 @@ def _error_due(kit: Kit, row: str, situation: str) -> type[errors.OpError] | Non
     if (row in _CHANGES and not kit.writable) or lacks.get(row):
         return errors.UnimplementedError
     cell = dict(zip(_SITUATIONS, (_READS | _CHANGES)[row][2].split(), strict=True))[situation]
-    return _ERRORS[{"*": "ok", "+": "NF"}.get(cell[2:], cell) if kit.flat else cell[:2]]
+    return _ERRORS[{"*": "ok", "+": "NF"}.get(cell[2:], cell) if kit.is_object_store else cell[:2]]
 
 
 class MatrixRules:
     @pytest.mark.parametrize("situation", _SITUATIONS)
     @pytest.mark.parametrize("row", _READS | _CHANGES)
-    @rule
+    @rule()
     def test_situation(self, kit: Kit, row: str, situation: str) -> None:
         """A call ends as it does in `os` and `shutil`, and one that fails changes nothing and names its path.
 
-        In a flat store a write checks no parent and no directory, and a path under a file is simply missing.
+        In an object store a write checks no parent and no directory, and a path under a file is simply missing.
         """
         name, tree = _SITUATIONS[situation]
         operation, template, _ = (_READS | _CHANGES)[row]
@@ -85,18 +86,18 @@ class MatrixRules:
         tree = {"d/other": b"other bytes", **tree, **({"source": b"source bytes"} if "source" in args else {})}
         kit.plant(tree)
         kit.store.invalidate(kit.path(name))
-        model = Model(kit, tree if kit.flat or row in _READS else kit.tree())
-        if not kit.flat:
+        model = Model(kit, tree if kit.is_object_store or row in _READS else kit.tree())
+        if not kit.is_object_store:
             model.tree["d/"] = b""
         call, due = getattr(Calls(kit), operation), _error_due(kit, row, situation)
 
         if due is None:
-            assert call(*args) == getattr(model, operation)(*args)
+            expect(call(*args), getattr(model, operation)(*args))
         else:
-            with pytest.raises(OSError) as caught:
+            with raises(OSError) as caught:
                 call(*args)
-            assert isinstance(caught.value, due), f"{due.__name__} is due"
+            assert isinstance(caught.value, due), f"expected {due.__name__}, got {caught.value!r}"
             named = kit.fs._locate(caught.value.filename).path.removesuffix("/")
             assert named in [kit.path(each) for each in args if isinstance(each, str)]
         if row in _CHANGES:
-            assert kit.tree() == model.tree
+            expect(kit.tree(), model.tree)

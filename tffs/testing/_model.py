@@ -70,7 +70,7 @@ class Model:
 
     def write(self, name: str, data: bytes) -> None:
         self._check_parents(name)
-        if not self._kit.flat and self.isdir(name):
+        if not self._kit.is_object_store and self.isdir(name):
             self._refuse(name, IsDirectoryError)
         self.tree[name] = data
 
@@ -79,7 +79,7 @@ class Model:
     def create(self, name: str, data: bytes) -> None:
         if not self._kit.can_create:
             raise UnimplementedError(name)
-        if self.isfile(name) or (self.isdir(name) and not self._kit.flat):
+        if self.isfile(name) or (self.isdir(name) and not self._kit.is_object_store):
             self._refuse(name, AlreadyExistsError)
         self.write(name, data)
 
@@ -99,7 +99,7 @@ class Model:
 
     def makedirs(self, name: str) -> None:
         if not self.isdir(name):
-            for parent in () if self._kit.flat else ancestors(name):
+            for parent in () if self._kit.is_object_store else ancestors(name):
                 if not self.exists(parent):
                     self.mkdir(parent)
             self.mkdir(name)
@@ -130,14 +130,14 @@ class Model:
             raise InvalidArgumentError(source)
         else:
             self._check_parents(target)
-            if not self._kit.flat and self.isfile(target):
+            if not self._kit.is_object_store and self.isfile(target):
                 self._refuse(target, NotDirectoryError)
             moved = self.under(source)
             self.rmtree(source)
             self.tree.update({target + rest: data for rest, data in moved.items()})
 
     def _check_parents(self, name: str) -> None:
-        for parent in () if self._kit.flat else ancestors(name):
+        for parent in () if self._kit.is_object_store else ancestors(name):
             if not self.isdir(parent):
                 raise (NotDirectoryError if self.isfile(parent) else NotFoundError)(name)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tffs.errors import InvalidArgumentError
+from tffs.testing._expect import expect, raises
 from tffs.testing._kit import Kit, Tree
 from tffs.testing._model import Calls
 from tffs.testing._rules import rule
@@ -50,9 +51,9 @@ def _refused(kit: Kit, names: list[str]) -> bool:
             kit.store.check_name(kit.path(name))
         except InvalidArgumentError:
             if kit.writable:
-                with pytest.raises(InvalidArgumentError):
+                with raises(InvalidArgumentError):
                     kit.fs.write_bytes(kit.url(name), b"bytes", atomic=True)
-            assert kit.tree() == {}
+            expect(kit.tree(), {})
             return True
     return False
 
@@ -63,67 +64,67 @@ def _named(names: list[str], form: str) -> Tree:
 
 class NameRules:
     @_EACH_FAMILY
-    @rule
+    @rule()
     def test_file_name_is_literal(self, kit: Kit, names: list[str]) -> None:
         """Each call reaches exactly the file named, and every listed name opens, unless `check_name` refuses it."""
         if _refused(kit, names):
             return
         tree, calls = _named(names, "d/{}"), Calls(kit)
         kit.plant(tree)
-        assert kit.files() == tree
-        assert calls.listdir("d") == sorted(names)
-        assert {name: kit.stat(name).size for name in tree} == {name: len(data) for name, data in tree.items()}
+        expect(kit.files(), tree)
+        expect(calls.listdir("d"), sorted(names))
+        expect({name: kit.stat(name).size for name in tree}, {name: len(data) for name, data in tree.items()})
         listed = sorted(entry.path for entry in kit.fs.scandir(kit.url("d")))
-        assert sorted(map(kit.fs.read_bytes, listed)) == sorted(tree.values())
+        expect(sorted(map(kit.fs.read_bytes, listed)), sorted(tree.values()))
         if kit.writable:
             name = f"d/{names[0]}"
             calls.copy(name, f"{name}1")
             calls.rename(f"{name}1", f"{name}2")
             calls.remove(name)
             tree[f"{name}2"] = tree.pop(name)
-            assert kit.files() == tree
+            expect(kit.files(), tree)
 
     @_EACH_FAMILY
-    @rule
+    @rule()
     def test_directory_name_is_literal(self, kit: Kit, names: list[str]) -> None:
         """A directory is listed, moved and removed by its exact name: nothing but `glob` expands a pattern."""
         tree, calls, first = {f"{name}/{index}": b"x" for index, name in enumerate(names)}, Calls(kit), names[0]
         if _refused(kit, list(tree)):
             return
         kit.plant(tree)
-        assert calls.listdir("") == sorted(names)
-        assert [entry.path for entry in kit.list(f"{first}/")] == [kit.path(f"{first}/0")]
-        assert kit.fs.glob(kit.at.to(glob.escape(kit.path(first)) + "/**/?").url) == [kit.url(f"{first}/0")]
+        expect(calls.listdir(""), sorted(names))
+        expect([entry.path for entry in kit.list(f"{first}/")], [kit.path(f"{first}/0")])
+        expect(kit.fs.glob(kit.at.to(glob.escape(kit.path(first)) + "/**/?").url), [kit.url(f"{first}/0")])
         if kit.writable:
             calls.rename(first, "moved")
             calls.rename("moved", first)
             calls.rmtree(first)
             del tree[f"{first}/0"]
-            assert kit.files() == tree
+            expect(kit.files(), tree)
 
-    @rule
+    @rule()
     def test_slashes_and_dots_are_literal_in_a_flat_store(self, kit: Kit) -> None:
-        """A flat store never tidies `//`, `.` or `..` out of a name, unless `check_name` refuses it."""
-        if not kit.flat:
+        """An object store never tidies `//`, `.` or `..` out of a name, unless `check_name` refuses it."""
+        if not kit.is_object_store:
             kit.put("d/file", b"bytes")
-            assert kit.fs.read_bytes(kit.url("d/file")) == b"bytes"
-            assert kit.fs.listdir(kit.url("d/")) == ["file"]
+            expect(kit.fs.read_bytes(kit.url("d/file")), b"bytes")
+            expect(kit.fs.listdir(kit.url("d/")), ["file"])
             return
         tree = _named(["file", "/file", "./file", "e/../file"], "d/{}")
         if _refused(kit, list(tree)):
             return
         kit.plant(tree)
-        assert kit.tree() == tree
+        expect(kit.tree(), tree)
         with pytest.warns(RuntimeWarning, match="doubled slash"):
-            assert kit.fs.listdir(kit.url("d")) == [".", "e", "file"]
-        assert sum(len(files) for _, _, files in kit.fs.walk(kit.url("d"))) == len(tree)
+            expect(kit.fs.listdir(kit.url("d")), [".", "e", "file"])
+        expect(sum(len(files) for _, _, files in kit.fs.walk(kit.url("d"))), len(tree))
         if kit.writable:
             kit.fs.rename(kit.url("d"), kit.url("m"))
-            assert kit.tree() == {f"m{name[1:]}": data for name, data in tree.items()}
+            expect(kit.tree(), {f"m{name[1:]}": data for name, data in tree.items()})
             kit.fs.rmtree(kit.url("m"))
-            assert kit.tree() == {}
+            expect(kit.tree(), {})
 
-    @rule
+    @rule()
     def test_glob_agrees_with_python(self, kit: Kit, tmp_path_factory: pytest.TempPathFactory) -> None:
         """`glob` gives, sorted, the full paths that Python's own gives on the same tree."""
         mirror = tmp_path_factory.mktemp("glob") / "g"
@@ -133,7 +134,7 @@ class NameRules:
             (mirror / name).touch()
         top = glob.escape(kit.path("g/"))
         got = {pattern: kit.fs.glob(kit.at.to(top + pattern).url) for pattern in _PATTERNS}
-        assert got == {pattern: sorted(map(kit.url, python_glob(mirror, pattern))) for pattern in _PATTERNS}
+        expect(got, {pattern: sorted(map(kit.url, python_glob(mirror, pattern))) for pattern in _PATTERNS})
 
 
 def python_glob(top: Path, pattern: str) -> set[str]:

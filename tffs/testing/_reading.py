@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import google_crc32c
-import pytest
 
 from tffs.errors import (
     FileChangedError,
@@ -16,7 +15,8 @@ from tffs.errors import (
     UnavailableError,
 )
 from tffs.plugin import ReadOptions, Stat
-from tffs.testing._kit import CHUNK, Kit, noise, same_bytes
+from tffs.testing._expect import expect, raises, same_bytes
+from tffs.testing._kit import CHUNK, Kit, noise
 from tffs.testing._rules import rule
 
 _DAY_NS = 86400 * 10**9
@@ -33,75 +33,76 @@ def entries(kit: Kit, prefix: str, **hints: Any) -> list[tuple[str, bool]]:
 
 
 class ReadingRules:
-    @rule
+    @rule("stat")
     def test_stat_describes_the_file(self, kit: Kit) -> None:
         """`stat` gives the path it was asked for, the size in bytes, and the time in nanoseconds or else 0."""
         for name, data in {"empty": b"", "d/text": "añejo".encode()}.items():
             kit.put(name, data)
             stat = kit.stat(name)
-            assert (stat.path, stat.size, stat.is_dir) == (kit.path(name), len(data), False)
+            expect((stat.path, stat.size, stat.is_dir, stat.is_link), (kit.path(name), len(data), False, False))
             assert type(stat.mtime_ns) is int
             assert stat.mtime_ns == 0 or _DAY_NS * 365 < stat.mtime_ns < time.time_ns() + _DAY_NS
 
-    @rule
+    @rule("stat", "read", "list")
     def test_checksum_is_of_the_whole_file(self, kit: Kit) -> None:
         """`crc32c` is None or the CRC32C of all the stored bytes, also in the stat of a ranged read."""
         data = noise(100)
         kit.put("file", data)
         for stat in (kit.stat("file"), kit.read("file", 10, 20)[0], *kit.list("")):
-            assert stat.path != kit.path("file") or stat.crc32c in (None, google_crc32c.value(data))
+            if stat.path == kit.path("file") and stat.crc32c is not None:
+                expect(stat.crc32c, google_crc32c.value(data), "the checksum")
 
-    @rule
+    @rule("stat", "read")
     def test_missing_file_is_not_found(self, kit: Kit) -> None:
         """`stat` and `read` raise NotFoundError for a missing file, whatever names are near it."""
         kit.plant({"d/file": b"bytes"})
         for name in ("d/fil", "d/file2", "file", "e/file"):
-            with pytest.raises(NotFoundError):
+            with raises(NotFoundError):
                 kit.stat(name)
-            with pytest.raises(NotFoundError):
+            with raises(NotFoundError):
                 kit.read(name)
 
-    @rule
+    @rule("stat", "read", "list")
     def test_only_a_missing_path_is_not_found(self, kit: Kit) -> None:
         """NotFoundError means that the store said so. No other refusal or failure may be turned into it."""
         kit.plant({"file": b"bytes", "empty": b""})
         kit.read("file", 5, 9)  # what HTTP answers with 416
         kit.read("empty", 0, 9)
-        if not kit.flat:
-            with pytest.raises(NotDirectoryError):
+        if not kit.is_object_store:
+            with raises(NotDirectoryError):
                 kit.stat("file/below")
-            with pytest.raises(NotDirectoryError):
+            with raises(NotDirectoryError):
                 kit.list("file/")
 
-    @rule
+    @rule("stat")
     def test_stat_of_a_directory(self, kit: Kit) -> None:
-        """A real directory has a stat, with or without its final slash. In a flat store it is never a file."""
+        """A real directory has a stat, with or without its final slash. In an object store it is never a file."""
         kit.put("d/file", b"bytes")
-        if kit.flat:
+        if kit.is_object_store:
             with suppress(NotFoundError):
                 assert kit.stat("d").is_dir
         else:
             assert kit.stat("d").is_dir
             assert kit.stat("d/").is_dir
 
-    @rule
+    @rule("read")
     def test_read_gives_exactly_the_range(self, kit: Kit) -> None:
         """`read` gives bytes [start, stop): `stop` is not included, and an empty range is an empty body."""
         data = bytes(range(10))
         kit.put("file", data)
         for start, stop in (0, 10), (0, 1), (0, 9), (1, 10), (3, 7), (9, 10), (0, 0), (4, 4):
-            assert kit.read("file", start, stop)[1] == data[start:stop], f"of [{start}, {stop})"
+            expect(kit.read("file", start, stop)[1], data[start:stop], f"of [{start}, {stop})")
 
-    @rule
+    @rule("read")
     def test_read_past_the_end_is_short(self, kit: Kit) -> None:
         """A range may pass the end of the file or start beyond it. The body is then short or empty, with no error."""
         for name, data in {"file": bytes(range(10)), "empty": b""}.items():
             kit.put(name, data)
             for start, stop in (0, 11), (9, 11), (10, 10), (10, 11), (11, 20), (0, 1 << 40), (1 << 33, 1 << 34):
                 stat, body = kit.read(name, start, stop)
-                assert (body, stat.size) == (data[start:stop], len(data)), f"of [{start}, {stop}) in {name!r}"
+                expect((body, stat.size), (data[start:stop], len(data)), f"of [{start}, {stop}) in {name!r}")
 
-    @rule
+    @rule("read")
     def test_long_body_is_complete(self, kit: Kit) -> None:
         """A body holds all of its range, however long. One that cannot be finished raises, and never just ends."""
         data = noise(_LARGE)
@@ -109,16 +110,16 @@ class ReadingRules:
         for start, stop in (0, _LARGE), (1, _LARGE - 1), (CHUNK - 1, CHUNK + 1), (4 * CHUNK - 1, 2 * _LARGE):
             same_bytes(kit.read("file", start, stop)[1], data[start:stop], f"the body of [{start}, {stop})")
 
-    @rule
+    @rule("read")
     def test_read_describes_the_whole_file(self, kit: Kit) -> None:
         """The stat of a download has the size and version of the whole file, as `stat` has, and not the range's."""
         kit.put("file", noise(100))
         stat = kit.stat("file")
-        assert identity(kit.read("file", 10, 20)[0]) == identity(stat)
+        expect(identity(kit.read("file", 10, 20)[0]), identity(stat))
         pinned, body = kit.read("file", 10, 20, stat.version)
-        assert (identity(pinned), body) == (identity(stat), noise(100)[10:20])
+        expect((identity(pinned), body), (identity(stat), noise(100)[10:20]))
 
-    @rule
+    @rule("read", "Download.close")
     def test_download_can_be_left_unread(self, kit: Kit) -> None:
         """A download may be closed before its end, or unread, and the driver goes on working."""
         data = noise(_LARGE)
@@ -128,9 +129,9 @@ class ReadingRules:
             if pieces:
                 assert data.startswith(next(iter(download.body)))
             kit.close(download)
-            assert kit.read("file", 5, 9)[1] == data[5:9]
+            expect(kit.read("file", 5, 9)[1], data[5:9])
 
-    @rule
+    @rule("stat")
     def test_version_changes_with_the_content(self, kit: Kit) -> None:
         """The version changes whenever the content does, even at once and to the same size, and not otherwise."""
         versions = []
@@ -138,12 +139,12 @@ class ReadingRules:
             kit.put("file", data)
             versions.append(kit.stat("file").version)
             kit.put("neighbour", data)
-            assert kit.stat("file").version == versions[-1], "it changed by itself"
+            expect(kit.stat("file").version, versions[-1], "it changed by itself")
         if any(versions) or kit.driver.remote or kit.driver.supports_if_version:
             assert None not in versions
             assert versions[0] != versions[1] != versions[2]
 
-    @rule
+    @rule("read")
     def test_old_version_never_gets_new_bytes(self, kit: Kit) -> None:
         """A read of a replaced version raises, or its stat says truly which version the body comes from."""
         kit.put("file", b"old")
@@ -153,7 +154,7 @@ class ReadingRules:
             stat, body = kit.read("file", version=old.version)
             assert (identity(stat), body) in [(identity(old), b"old"), (identity(kit.stat("file")), b"newer")]
 
-    @rule
+    @rule("read")
     def test_body_is_of_the_version_in_its_stat(self, kit: Kit) -> None:
         """If a file is replaced after `read` has returned, the body still has the old bytes, or it raises."""
         kit.put("file", b"old")
@@ -161,40 +162,41 @@ class ReadingRules:
         try:
             kit.put("file", b"newer")
             with suppress(NotFoundError, FileChangedError, UnavailableError):
-                assert kit.once(b"".join, download.body) == b"old"
+                expect(kit.once(b"".join, download.body), b"old")
         finally:
             kit.close(download)
 
-    @rule
+    @rule("list")
     def test_list_gives_each_direct_entry_once(self, kit: Kit) -> None:
         """`list` gives each file and subdirectory once, by its whole path with no final slash, and nothing deeper."""
         kit.plant(dict.fromkeys(["d/file", "d/sub/one", "d/sub/two", "d/sub.txt", "d/deep/er/file"], b"x"))
-        assert entries(kit, "d/") == [("d/deep", True), ("d/file", False), ("d/sub", True), ("d/sub.txt", False)]
-        assert entries(kit, "d/deep/") == [("d/deep/er", True)]
+        expect(entries(kit, "d/"), [("d/deep", True), ("d/file", False), ("d/sub", True), ("d/sub.txt", False)])
+        expect(entries(kit, "d/deep/"), [("d/deep/er", True)])
 
-    @rule
+    @rule("list")
     def test_list_keeps_to_its_directory(self, kit: Kit) -> None:
         """A listing holds nothing from a sibling whose name starts alike, as `d2` and `d.txt` do for `d`."""
         kit.plant(dict.fromkeys(["d/file", "d2/other", "d0", "d.txt", "c/d/other"], b"x"))
-        assert entries(kit, "d/") == [("d/file", False)]
+        expect(entries(kit, "d/"), [("d/file", False)])
 
-    @rule
+    @rule("list")
     def test_list_agrees_with_stat(self, kit: Kit) -> None:
-        """A listed file has the size and version that `stat` gives, since the core caches and deletes by them."""
+        """A listed file has the size and version that `stat` gives. If it is `abridged`, `stat_version` gives them."""
         kit.plant({"d/empty": b"", "d/file": b"bytes"})
-        assert sorted(map(identity, kit.list("d/"))) == [identity(kit.stat(name)) for name in ("d/empty", "d/file")]
+        listed = sorted(identity(kit.in_full(entry)) for entry in kit.list("d/"))
+        expect(listed, [identity(kit.stat(name)) for name in ("d/empty", "d/file")])
 
-    @rule
+    @rule("list")
     def test_list_of_a_missing_directory(self, kit: Kit) -> None:
-        """A flat store lists a missing directory, or a file, as nothing. One with real directories raises."""
+        """An object store lists a missing directory, or a file, as nothing. One with real directories raises."""
         kit.put("file", b"bytes")
-        if kit.flat:
+        if kit.is_object_store:
             assert kit.list("none/") == kit.list("file/") == ()
         else:
-            with pytest.raises(NotFoundError):
+            with raises(NotFoundError):
                 kit.list("none/")
 
-    @rule
+    @rule("list")
     def test_list_hints_lose_nothing(self, kit: Kit) -> None:
         """A driver may ignore the hints of a listing. If it follows them, it gives all that they ask for."""
         kit.plant(dict.fromkeys(["d/a/1", "d/a/2", "d/a/3", "d/b", "d/p%1", "d/p%2/x", "d/q"], b"x"))
@@ -205,12 +207,12 @@ class ReadingRules:
             assert len(some) >= limit
             assert some <= everything
 
-    @rule
+    @rule("__init__")
     def test_data_is_in_the_store_and_not_the_driver(self, kit: Kit) -> None:
         """The core builds a driver for each set of settings. Each sees at once what another has changed."""
         twin = kit.twin()
         for count, data in enumerate((b"first", b"the second"), 1):
             kit.plant({"d/file": data, f"d/{count}": b""})
-            assert twin.content("d/file") == data
-            assert identity(twin.stat("d/file")) == identity(kit.stat("d/file"))
-            assert len(twin.list("d/")) == count + 1
+            expect(twin.content("d/file"), data)
+            expect(identity(twin.stat("d/file")), identity(kit.stat("d/file")))
+            expect(len(twin.list("d/")), count + 1)

@@ -8,14 +8,20 @@ import pytest
 
 from tffs._base.uri import PathArg
 from tffs.errors import OpError
+from tffs.testing import _report
 from tffs.testing._concurrency import ConcurrencyRules
+from tffs.testing._failures import FailureRules
 from tffs.testing._fast_paths import FastPathRules
 from tffs.testing._files import FileRules
+from tffs.testing._identity import IdentityRules
 from tffs.testing._kit import Kit
+from tffs.testing._listings import ListingRules
 from tffs.testing._machine import MachineRules
 from tffs.testing._matrix import MatrixRules
 from tffs.testing._names import NameRules
+from tffs.testing._optional import OptionalRules
 from tffs.testing._reading import ReadingRules
+from tffs.testing._scale import ScaleRules
 from tffs.testing._trees import TreeRules
 from tffs.testing._versions import VersionRules
 from tffs.testing._writing import WritingRules
@@ -24,8 +30,13 @@ from tffs.testing._writing import WritingRules
 # pytest runs the last base first, so the driver's own methods come before what is built on them.
 class DriverTests(
     MachineRules,
+    ScaleRules,
+    FailureRules,
     ConcurrencyRules,
     VersionRules,
+    IdentityRules,
+    OptionalRules,
+    ListingRules,
     FastPathRules,
     TreeRules,
     FileRules,
@@ -36,22 +47,17 @@ class DriverTests(
 ):
     """Subclass it as `TestSomething`, with a fixture `root` that gives the URI of a fresh, empty directory.
 
-    In a flat store the directory need not exist yet. The driver gets the settings that `tffs.configure` has when
-    `root` returns. Each test is one rule, and a failure ends with that rule in words.
+    In an object store the directory need not exist yet. The driver gets the settings that `tffs.configure` has when
+    `root` returns. Each test is one rule, and a failure ends with the driver's method and that rule in words.
+    The optional hooks, such as `store_refuses`, let the kit check more.
     """
 
-    def put(self, url: str, data: bytes) -> None:
-        """Place a file in the store without the driver, with its parents, replacing any that is there.
-
-        Only the tests of a read-only driver have to override this.
-        """
-        raise NotImplementedError
-
     @pytest.fixture
-    def kit(self, root: PathArg) -> Kit:
+    def kit(self, root: PathArg, request: pytest.FixtureRequest) -> Kit:
         """What the rules work with."""
         overridden = type(self).put is not DriverTests.put
         kit = Kit(root, self.put if overridden else None)
+        _report.record(request, kit)
         if not (kit.writable or overridden):
             pytest.fail(
                 f"{kit.store.scheme}:// is read-only, so the kit cannot make its own files. Give "

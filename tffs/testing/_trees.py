@@ -5,7 +5,8 @@ from __future__ import annotations
 import pytest
 
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotDirectoryError, UnimplementedError
-from tffs.testing._kit import CHUNK, Kit, Tree, noise, same_bytes
+from tffs.testing._expect import expect, raises, same_bytes
+from tffs.testing._kit import CHUNK, Kit, Tree, noise
 from tffs.testing._model import Calls
 from tffs.testing._rules import rule
 
@@ -18,41 +19,41 @@ def _at(prefix: str, tree: Tree) -> Tree:
 
 
 class TreeRules:
-    @rule
+    @rule()
     def test_final_slash_makes_no_difference(self, kit: Kit) -> None:
         """A directory is one with or without its final slash, and never lists itself. A file with one is no file."""
         calls, listings = Calls(kit), {"full": ["x"], **({"empty": []} if kit.writable else {})}
         kit.plant({"full/x": b"x", **({"empty/": b""} if kit.writable else {})})
         for name, names in listings.items():
             for spelled in (name, f"{name}/"):
-                assert (calls.isdir(spelled), calls.isfile(spelled), calls.stat(spelled)) == (True, False, None)
-                assert calls.listdir(spelled) == names
-        assert calls.listdir("") == sorted(listings)
+                expect((calls.isdir(spelled), calls.isfile(spelled), calls.stat(spelled)), (True, False, None))
+                expect(calls.listdir(spelled), names)
+        expect(calls.listdir(""), sorted(listings))
         assert not calls.isfile("full/x/")
         for spelled in ("full/x", "full/x/"):
-            with pytest.raises(NotDirectoryError):
+            with raises(NotDirectoryError):
                 calls.listdir(spelled)
 
-    @rule
+    @rule()
     def test_name_can_be_file_and_directory(self, kit: Kit) -> None:
-        """In a flat store a name can be both, and calls on one leave the other. Real directories refuse that."""
+        """In an object store a name can be both, and calls on one leave the other. Real directories refuse that."""
         calls = Calls(kit)
         kit.put("both", b"file")
-        if not kit.flat:
-            with pytest.raises(NotDirectoryError):
+        if not kit.is_object_store:
+            with raises(NotDirectoryError):
                 calls.read("both/inner")
             return
         kit.put("both/inner", b"inner")
-        assert sorted(entry.is_dir for entry in kit.list("") if entry.path == kit.path("both")) == [False, True]
-        assert (calls.stat("both"), calls.stat("both/"), calls.listdir("both")) == (4, None, ["inner"])
+        expect(sorted(entry.is_dir for entry in kit.list("") if entry.path == kit.path("both")), [False, True])
+        expect((calls.stat("both"), calls.stat("both/"), calls.listdir("both")), (4, None, ["inner"]))
         if kit.writable:
             calls.remove("both")
-            assert kit.tree() == {"both/inner": b"inner"}
+            expect(kit.tree(), {"both/inner": b"inner"})
             kit.put("both", b"file")
             calls.rmtree("both")
-            assert kit.tree() == {"both": b"file"}
+            expect(kit.tree(), {"both": b"file"})
 
-    @rule
+    @rule()
     def test_walk_visits_every_directory(self, kit: Kit) -> None:
         """`walk` gives the triples of `os.walk`, from the top or from the bottom, and can be pruned."""
         kit.plant(_at("top/", _TREE))
@@ -62,79 +63,64 @@ class TreeRules:
             (f"{top}/sub", ["deep"], ["b.txt"]),
             (f"{top}/sub/deep", [], ["empty.txt"]),
         ]
-        assert list(kit.fs.walk(top)) == wanted
-        assert list(kit.fs.walk(top, topdown=False)) == wanted[::-1]
+        expect(list(kit.fs.walk(top)), wanted)
+        expect(list(kit.fs.walk(top, topdown=False)), wanted[::-1])
         walk = kit.fs.walk(top)
         next(walk)[1].clear()
-        assert list(walk) == []
+        expect(list(walk), [])
 
-    @rule
-    def test_large_directory_is_listed_and_removed_whole(self, kit: Kit) -> None:
-        """A listing has every entry, and `rmtree` removes them all, when they are more than one batch of deletes."""
-        names = [f"{index:03}" for index in range(103)]
-        kit.plant({"many2": b"kept", "many/000": b""})
-        for name in names[1:]:
-            if kit.writable:
-                kit.write(f"many/{name}", b"", durable=False)
-            else:
-                kit.put(f"many/{name}")
-        assert sorted(entry.path for entry in kit.list("many/")) == [kit.path(f"many/{name}") for name in names]
-        if kit.writable:
-            kit.fs.rmtree(kit.url("many"))
-            assert kit.tree() == {"many2": b"kept"}
-
-    @rule
+    @rule()
     def test_makedirs_refuses_what_exists(self, kit: Kit) -> None:
         """Without `exist_ok`, `makedirs` raises for a directory that is there. Removing the leaf leaves no file."""
         kit.require_writable()
         kit.fs.makedirs(kit.url("a/b/c"))
         for name in ("a", "a/b/c", "a/b/c/"):
-            with pytest.raises(AlreadyExistsError):
+            with raises(AlreadyExistsError):
                 kit.fs.makedirs(kit.url(name))
         kit.fs.rmdir(kit.url("a/b/c/"))
-        assert kit.tree() == ({} if kit.flat else {"a/": b"", "a/b/": b""})
+        expect(kit.tree(), {} if kit.is_object_store else {"a/": b"", "a/b/": b""})
 
     @_BOTH
-    @rule
+    @rule()
     def test_file_survives_a_transfer_onto_itself(self, kit: Kit, operation: str) -> None:
         """Copying or renaming a file onto itself changes nothing."""
         kit.require_writable()
         kit.put("file", b"bytes")
         getattr(Calls(kit), operation)("file", "file")
-        assert kit.tree() == {"file": b"bytes"}
+        expect(kit.tree(), {"file": b"bytes"})
 
     @_BOTH
-    @rule
+    @rule()
     def test_overwrite_can_be_refused(self, kit: Kit, operation: str) -> None:
         """With `overwrite=False` a file that is there stays. A driver that cannot guarantee that makes it raise."""
         kit.require_writable()
         tree = {"source": b"source", "taken": b"taken"}
         kit.plant(tree)
         transfer = getattr(kit.fs, operation)
-        with pytest.raises(AlreadyExistsError if kit.driver.supports_if_absent else OSError):
+        with raises(AlreadyExistsError if kit.driver.supports_if_absent else OSError):
             transfer(kit.url("source"), kit.url("taken"), overwrite=False)
         if kit.driver.supports_if_absent:
             transfer(kit.url("source"), kit.url("free"), overwrite=False)
             tree["free"] = tree["source"] if operation == "copy" else tree.pop("source")
         else:
-            with pytest.raises(UnimplementedError, match="cannot guarantee"):
+            with raises(UnimplementedError, match="cannot guarantee"):
                 transfer(kit.url("source"), kit.url("free"), overwrite=False)
-        assert kit.tree() == tree
+        expect(kit.tree(), tree)
 
-    @rule
+    @rule()
     def test_directory_is_moved_and_merged(self, kit: Kit) -> None:
         """A directory moves with its empty directories, merges into one that is there, and never into itself."""
         kit.require_writable()
         calls, others = Calls(kit), {"src2/x": b"x", "there/kept": b"kept"}
         kit.plant({**_at("src/", _TREE), "src/empty/": b"", "there/a.txt": b"replaced", **others})
-        with pytest.raises(InvalidArgumentError):
+        with raises(InvalidArgumentError):
             calls.rename("src", "src/sub/inside")
         for source, target in ("src", "src"), ("src", "new"), ("new", "there"):
             calls.rename(source, target)
-        assert kit.files() == {**_at("there/", _TREE), **others}
-        assert (calls.listdir(""), calls.listdir("there/empty")) == (["src2", "there"], [])
+        expect(kit.files(), {**_at("there/", _TREE), **others})
+        expect((calls.listdir(""), calls.listdir("there/empty")), (["src2", "there"], []))
 
-    @rule
+    @rule()
     def test_copytree_twice_gives_the_same_tree(self, kit: Kit) -> None:
         """`dst` is the copy's own name, whether or not it exists: there is never a `dst/src`."""
         kit.require_writable()
@@ -143,16 +129,16 @@ class TreeRules:
             kit.put("src/a.txt", content)
             Calls(kit).copytree("src", "dst")
             tree = {**_TREE, "a.txt": content}
-            assert kit.files() == {**_at("src/", tree), **_at("dst/", tree)}
-        assert kit.fs.listdir(kit.url("dst/empty")) == []
+            expect(kit.files(), {**_at("src/", tree), **_at("dst/", tree)})
+        expect(kit.fs.listdir(kit.url("dst/empty")), [])
 
-    @rule
+    @rule()
     def test_tree_travels_to_local_disk_and_back(self, kit: Kit, tmp_path_factory: pytest.TempPathFactory) -> None:
         """Copies and moves work between this store and another."""
         local, tree = tmp_path_factory.mktemp("trip") / "copy", {**_TREE, "large": noise(2 * CHUNK + 1)}
         kit.plant(_at("src/", tree))
         kit.fs.copytree(kit.url("src"), local)
-        assert sum(path.is_file() for path in local.rglob("*")) == len(tree)
+        expect(sum(path.is_file() for path in local.rglob("*")), len(tree))
         for name, data in tree.items():
             same_bytes((local / name).read_bytes(), data, name)
         if kit.writable:

@@ -5,25 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 import tffs
+from tffs._kit_table import pytest_terminal_summary as pytest_terminal_summary
 
 if TYPE_CHECKING:
     from tffs._emulator import Emulator
 
 _REAL_ACCESS = ("endpoint", "credentials", "user_project")
-_KIT_FACTS = "tffs_kit"  # the property of a test's report in which the conformance kit describes its driver
-
-
-def pytest_terminal_summary(terminalreporter: Any) -> None:
-    reports = (report for outcome in terminalreporter.stats.values() for report in outcome)
-    if any(name == _KIT_FACTS for report in reports for name, *_ in getattr(report, "user_properties", ())):
-        from tffs.testing import _report
-
-        _report.write(terminalreporter)
 
 
 @pytest.fixture

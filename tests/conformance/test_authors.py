@@ -47,6 +47,7 @@ class TestWithoutPut(DriverTests):
 
 class TestReadOnly(DriverTests):
     place = "frozen://top"
+    many_files, large_file_size = 103, 1 << 20
 
     def put(self, url, data):
         minimal.keep(url.removeprefix("frozen://"), data)
@@ -64,7 +65,7 @@ def report(tmp_path_factory):
     project = tmp_path_factory.mktemp("author")
     shutil.copy(minimal.__file__, project)
     (project / "test_mine.py").write_text(AUTHORS_TESTS)
-    chosen = "TestReadOnly or exactly_the_range or (TestSound and (large_file or any_sequence))"
+    chosen = "TestReadOnly or exactly_the_range or (TestSound and (large_file_reads or any_sequence))"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-W", "error", "-rA", "-k", chosen],
         cwd=project,
@@ -86,11 +87,24 @@ def test_a_sound_driver_passes_and_no_setting_changes(report):
 def test_a_read_only_driver_passes_and_skips_only_what_it_lacks(report):
     assert outcomes(report, "TestReadOnly").keys() == {"PASSED"}, report
     assert outcomes(report, "TestReadOnly")["PASSED"] > 200
-    assert set(re.findall(r"^SKIPPED \S+ \S+ (.*)", report, re.MULTILINE)) == {"the driver is read-only"}
+    reasons = set(re.findall(r"^SKIPPED \S+ \S+ (.*)", report, re.MULTILINE))
+    assert {each for each in reasons if not re.fullmatch(r"the (driver|test class) has no \w+", each)} == {
+        "the driver is read-only"
+    }
+
+
+def test_the_run_ends_with_capabilities_and_skips(report):
+    table = report.partition("= tffs conformance kit =")[2]
+    assert re.search(r"TestSound: 3 passed\n  driver +RemoteMinimal, for sound://\n  has +remote, stat, read,", table)
+    read_only = table.partition("TestReadOnly:")[2].partition("TestSound:")[0]
+    assert re.search(r"has +stat, read, list\n", read_only)
+    assert re.search(r"\d+ skipped +the driver is read-only", read_only)
+    assert re.search(r"\d+ skipped +the test class has no put_link, store_fails, store_refuses", read_only)
 
 
 def test_a_failure_shows_the_values_and_the_rule(report):
-    assert r"assert b'\x00\x01' == b'\x00'" in report
+    assert r"of [0, 1): expected b'\x00', got b'\x00\x01'" in report
+    assert "Driver method: OffByOne.read" in report
     assert "Broken rule: `read` gives bytes [start, stop)" in report
 
 

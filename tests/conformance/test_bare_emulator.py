@@ -76,3 +76,16 @@ class TestGcsOnTheBareEmulator(DriverTests):
     test_transfer_gives_a_new_version = _ignored(
         DriverTests.test_transfer_gives_a_new_version, _pinned_compose, _composing
     )
+    # A copy loses its custom time. A patch has no precondition checked, and keeps a removed entry as an empty one.
+    test_supported_attributes_come_back = _ignored(
+        DriverTests.test_supported_attributes_come_back,
+        lambda request: request.kind == "rewrite" and "customTime" in request.json,
+    )
+    test_update_changes_only_what_it_names = _ignored(
+        DriverTests.test_update_changes_only_what_it_names,
+        lambda request: request.method == "PATCH" and request.json["metadata"]["gone"] is None,
+    )
+    test_update_spares_a_changed_file = _ignored(
+        DriverTests.test_update_spares_a_changed_file,
+        lambda request: request.method == "PATCH" and "ifMetagenerationMatch" in request.query,
+    )

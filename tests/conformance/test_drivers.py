@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+import tffs
 from tests.conformance.complete import Complete, CompleteHooks
 from tests.conformance.minimal import Minimal, RemoteMinimal
 from tests.support.faults import Gate, Status
@@ -12,7 +13,7 @@ from tffs.testing import DriverTests
 
 
 class Small(DriverTests):
-    """The sizes that authors get run on the minimal remote driver, and on the example plugins."""
+    """The sizes that authors get run on the planted faults that need them, and on the example plugins."""
 
     many_files, large_file_size = 103, 4 << 20
 
@@ -37,6 +38,7 @@ class TestRam(Small):
     @pytest.fixture
     def root(self, monkeypatch):
         monkeypatch.setattr("tffs_ram._memories", {})
+        tffs.configure("ram", versioning=True)
         return "ram://"
 
 
@@ -66,17 +68,22 @@ class TestGcs(Small):
             self.server.faults.clear()
 
 
-class TestGcsFolders:
-    """What only a hierarchical bucket does."""
+class TestGcsFeatures:
+    """The rules that a plain bucket skips."""
 
     kit = DriverTests.kit
     put = DriverTests.put
     test_rename_tree_moves_all_and_no_more = DriverTests.test_rename_tree_moves_all_and_no_more
     test_rename_tree_refuses_a_target_that_exists = DriverTests.test_rename_tree_refuses_a_target_that_exists
+    test_versions_are_listed_in_order = DriverTests.test_versions_are_listed_in_order
+    test_listed_version_is_served = DriverTests.test_listed_version_is_served
+    test_delete_version_takes_that_one = DriverTests.test_delete_version_takes_that_one
+    test_soft_deleted_version_comes_back = DriverTests.test_soft_deleted_version_comes_back
 
     @pytest.fixture
-    def root(self, server):
-        server.rules.hierarchical = True
+    def root(self, server, request):
+        server.rules.hierarchical = "rename_tree" in request.node.name
+        server.rules.versioning = server.rules.soft_delete = not server.rules.hierarchical
         return server.url()
 
 
@@ -92,7 +99,7 @@ class TestMinimal(Small):
         return serve(Minimal)
 
 
-class TestMinimalAsRemote(DriverTests):
+class TestMinimalAsRemote(Small):
     @pytest.fixture
     def root(self, serve):
         return serve(RemoteMinimal)

@@ -8,7 +8,7 @@ from hypothesis import Phase
 
 import tffs
 from tests.conformance.complete import Complete, CompleteHooks
-from tests.conformance.planted import PLANTED, basics, optional, sizes, trouble  # noqa: F401 - they fill PLANTED
+from tests.conformance.planted import PLANTED, basics, optional, sizes, trouble, versions  # noqa: F401 - they fill PLANTED
 from tffs.testing import DriverTests
 from tffs.testing._kit import METHODS, Kit
 

@@ -68,7 +68,8 @@ def in_forked_child(work: Callable[[], None]) -> None:
         child.kill()
         child.join()
         receiver.close()
-    assert not failure, f"in the forked child: {failure}"
+    if failure:
+        raise AssertionError(f"expected no error in the forked child, got this: {failure}")
 
 
 class ConcurrencyRules:
@@ -81,7 +82,7 @@ class ConcurrencyRules:
         def read(index: int) -> None:
             for start in range(index * 1000, len(data), len(data) // 3):
                 same_bytes(kit.read("d/file", start, start + 50_000)[1], data[start : start + 50_000])
-            assert [kit.stat("d/file").size] == [entry.size for entry in kit.list("d/")] == [len(data)]
+            expect([stat.size for stat in (kit.stat("d/file"), *map(kit.in_full, kit.list("d/")))], [len(data)] * 2)
 
         _together(read)
 
@@ -178,7 +179,7 @@ class ConcurrencyRules:
         data = noise(5 * CHUNK)
         kit.put("d/file", data)
         with kit.open("d/file", "rb") as for_child, kit.open("d/file", "rb") as for_parent:
-            assert for_child.read(10) == for_parent.read(10) == data[:10]
+            expect([for_child.read(10), for_parent.read(10)], [data[:10]] * 2)
 
             def work() -> None:
                 same_bytes(for_child.read(), data[10:])
@@ -205,6 +206,6 @@ class ConcurrencyRules:
                     file.close()
 
             in_forked_child(work)
-            assert kit.content("file") is None
+            expect(kit.content("file"), None)
             file.write(data[kit.chunk + 70_000 :])
         same_bytes(kit.read("file")[1], data)

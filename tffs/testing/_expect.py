@@ -22,6 +22,13 @@ def expect(got: object, wanted: object, what: str = "") -> None:
         raise AssertionError(f"{what}{': ' * bool(what)}{_difference(got, wanted)}")
 
 
+def check(holds: object, wanted: str, got: object) -> None:
+    """For what is no equality. `wanted` says it in words."""
+    __tracebackhide__ = True
+    if not holds:
+        raise AssertionError(f"expected {wanted}, got {_short.repr(got)}")
+
+
 def same_bytes(got: bytes | None, wanted: bytes, what: str = "the content") -> None:
     __tracebackhide__ = True
     expect(got, wanted, what)

@@ -21,13 +21,14 @@ from tffs.errors import (
     UnavailableError,
     UnimplementedError,
 )
-from tffs.plugin import CreateOptions, DeleteOptions, ListOptions, RangeOptions, ReadOptions, Transfer
+from tffs.plugin import CreateOptions, DeleteOptions, ListOptions, RangeOptions, ReadOptions, Transfer, VersionOptions
 from tffs.testing._expect import expect, raises, same_bytes
 from tffs.testing._hooks import Hooks
 from tffs.testing._kit import CHUNK, Kit, noise
 from tffs.testing._rules import rule
 
 _PATIENCE = 30.0  # seconds; a client library may retry for a while by itself
+_NO_HOOK = "the test class has no store_fails"
 _DATA = b"bytes"
 _MISLEADING = (NotFoundError, FileChangedError, FileExistsError)
 _TIMEOUTS = (UnavailableError, TimeoutError)
@@ -70,6 +71,8 @@ def _requests(kit: Kit, asked: Kit) -> dict[str, Callable[[], object]]:
         "stat_version": lambda: driver.stat_version(path("d/file"), str(stats["file"].version)),
         "list_tree": lambda: list(driver.list_tree(top)),
         "list_range": lambda: driver.list_range(top, RangeOptions()),
+        "list_siblings": lambda: driver.list_siblings([top]),
+        "list_versions": lambda: list(driver.list_versions(top, VersionOptions())),
         "create": create,
         "delete": lambda: driver.delete(path("d/delete"), DeleteOptions()),
         "delete_many": delete_many,
@@ -95,21 +98,31 @@ def _start(kit: Kit, call: Callable[[], object], scope: cancellation.Scope | Non
     return future
 
 
-def _outcomes(kit: Kit, trouble: Callable[[str], AbstractContextManager[object]], **settings: Any) -> dict[str, object]:
+def during(trouble: AbstractContextManager[object], kit: Kit, call: Callable[[], object]) -> object:
+    """The call's result or error. The trouble ends in time for a driver that never stops trying."""
+    with trouble:
+        wait([future := _start(kit, call)], _PATIENCE)
+    return future.result()
+
+
+def _outcomes(
+    kit: Kit, trouble: Callable[[str], AbstractContextManager[object]], *, changes: bool = True, **settings: Any
+) -> dict[str, object]:
     """Each method's result or error while the store is in trouble. A call that takes too long gives a TimeoutError."""
     asked = kit.with_new_driver(retry_deadline=0, **settings)
-    requests = _requests(kit, asked)
+    requests = {name: call for name, call in _requests(kit, asked).items() if changes or name not in _CHANGES}
     with trouble(kit.url("d")):
         started = {name: _start(asked, call) for name, call in requests.items()}
         wait(started.values(), _PATIENCE)
         found = {name: each.result() if each.done() else TimeoutError("no answer") for name, each in started.items()}
     wait(started.values(), _PATIENCE)
-    return {name: outcome for name, outcome in found.items() if not isinstance(outcome, UnimplementedError)}
+    # With UnimplementedError, or from `list_siblings` an empty mapping, a driver leaves the call to the core.
+    return {name: got for name, got in found.items() if not isinstance(got, UnimplementedError) and got != {}}
 
 
 def _require(outcomes: dict[str, object], words: str, is_right: Callable[[object], bool]) -> None:
     __tracebackhide__ = True
-    wrong = [f"{name}: expected {words}, got {got!r}" for name, got in outcomes.items() if not is_right(got)]
+    wrong = [f"`{name}`: expected {words}, got {got!r:.200}" for name, got in outcomes.items() if not is_right(got)]
     if wrong:
         raise AssertionError("\n".join(wrong))
 
@@ -175,20 +188,7 @@ class FailureRules(Hooks):
             lambda got: isinstance(got, OSError) and not isinstance(got, _MISLEADING),
         )
         if not errors:
-            pytest.skip("the test class has no store_fails")
-
-    @rule("list")
-    def test_listing_that_breaks_off_raises(self, kit: Kit) -> None:
-        """A listing whose store fails after the first entry raises or is complete. It never just ends."""
-        names = [f"d/{index:02}" for index in range(12)]
-        kit.plant(dict.fromkeys(names, b""))
-        asked = kit.with_new_driver(retry_deadline=0)
-        entries = asked.direct(lambda: iter(asked.driver.list(kit.path("d/"), ListOptions(limit=len(names)))))
-        found = [asked.direct(partial(next, entries))]
-        with self.store_fails(kit.url("d")):
-            failure = _start(asked, partial(found.extend, entries)).result(_PATIENCE)
-        if failure is None or isinstance(failure, _MISLEADING):
-            expect(sorted(entry.path for entry in found), list(map(kit.path, names)))
+            pytest.skip(_NO_HOOK)
 
     @rule("Upload.write", "Upload.commit")
     def test_upload_that_breaks_off_publishes_nothing(self, kit: Kit) -> None:
@@ -197,8 +197,7 @@ class FailureRules(Hooks):
         kit.put("d/file", _DATA)
         asked, data = kit.with_new_driver(retry_deadline=0), noise(2 * kit.chunk + 9)
         upload = asked.begin("d/file", data[: kit.chunk])
-        with self.store_fails(kit.url("d")):
-            failure = _start(asked, partial(upload.write, data[kit.chunk : -9])).result(_PATIENCE)
+        failure = during(self.store_fails(kit.url("d")), asked, partial(upload.write, data[kit.chunk : -9]))
         if isinstance(failure, OSError):
             with suppress(OpError):
                 asked.direct(upload.abort)
@@ -215,6 +214,8 @@ class FailureRules(Hooks):
     @rule("__init__", "check_name", "describe", "cache_identity")
     def test_some_calls_need_no_store(self, kit: Kit) -> None:
         """The constructor, `check_name`, `describe` and `cache_identity` make no request, so they work in an outage."""
+        if type(self).store_fails is Hooks.store_fails:
+            pytest.skip(_NO_HOOK)  # the default would also refuse a connection that is merely opened
         with self.store_fails(kit.url("")):
             asked = kit.with_new_driver(retry_deadline=0)
             asked.direct(partial(asked.driver.check_name, kit.path("file")))
@@ -222,10 +223,10 @@ class FailureRules(Hooks):
                 with suppress(UnimplementedError):
                     asked.direct(getattr(asked.driver, name))
 
-    @rule("stat", "read", "list", "create", "delete")
+    @rule("stat", "read", "list")
     def test_silence_ends_in_a_timeout(self, kit: Kit) -> None:
         """A request that gets no answer for `context.timeout` seconds raises UnavailableError or TimeoutError."""
-        outcomes = _outcomes(kit, self.store_stalls, timeout=0.1)
+        outcomes = _outcomes(kit, self.store_stalls, changes=False, timeout=0.1)  # a change could be applied later
         _require(outcomes, "a timeout", lambda got: isinstance(got, OpError) and isinstance(got, _TIMEOUTS))
 
     @rule("stat", "read", "list", "Transfer.moved", "Transfer.interrupt")
@@ -238,7 +239,9 @@ class FailureRules(Hooks):
         stopped = cancellation.Scope()
         stopped.interrupt()
         outcomes = {name: _start(kit, call, stopped).result() for name, call in _requests(kit, kit).items()}
-        _require(outcomes, "CancelledError", lambda got: isinstance(got, CancelledError | UnimplementedError))
+        _require(
+            outcomes, "CancelledError", lambda got: isinstance(got, CancelledError | UnimplementedError) or got == {}
+        )
         kit.put("large", data := noise(CHUNK))
         with _inside(observer := _Observer()):
             download = kit.direct(partial(kit.driver.read, kit.path("large"), ReadOptions(start=0, stop=CHUNK)))

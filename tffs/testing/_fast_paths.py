@@ -10,7 +10,7 @@ import pytest
 
 from tffs.errors import AlreadyExistsError, FileChangedError, NotFoundError, UnimplementedError
 from tffs.plugin import CreateOptions
-from tffs.testing._expect import expect, raises
+from tffs.testing._expect import check, expect, raises
 from tffs.testing._kit import Kit
 from tffs.testing._model import Calls
 from tffs.testing._reading import identity
@@ -120,7 +120,7 @@ class FastPathRules:
         stat = _transfer(kit, operation, "source")("target")
         if stat is not NotImplemented:
             expect(identity(stat), identity(kit.stat("target")))
-            assert stat.version is None or stat.version != old.version
+            check(stat.version is None or stat.version != old.version, "a new version", stat.version)
         expect(kit.content("target"), b"old" if stat is NotImplemented else b"newer")
 
     @pytest.mark.parametrize("operation", ["copy", "compose"])
@@ -165,10 +165,11 @@ class FastPathRules:
         kit.delete("gone")
         results = kit.fast_path("delete_many", files)
         if results is not NotImplemented:
-            first, gone, last = results
-            assert first is last is None
-            assert gone is None or isinstance(gone, FileNotFoundError)
-        assert list(kit.tree()) == [] or results is NotImplemented
+            found = [
+                None if isinstance(each, FileNotFoundError) and at == 1 else each for at, each in enumerate(results)
+            ]
+            check(found == [None] * 3, "None, NotFoundError or None, and None", results)
+            expect(kit.tree(), {})
 
     @rule("delete_many")
     def test_delete_many_spares_a_newer_version(self, kit: Kit) -> None:
@@ -198,5 +199,5 @@ class FastPathRules:
         """`resolve` gives different places different spellings, and a file one that starts with its directory's."""
         kit.put("d/file")
         directory, file, missing = (kit.call(kit.driver.resolve, kit.path(name)) for name in ("d", "d/file", "d/none"))
-        assert file != missing
-        assert file.startswith(directory.removesuffix("/") + "/")
+        check(file != missing, "two spellings for two files", file)
+        check(file.startswith(directory.removesuffix("/") + "/"), f"a spelling under {directory!r}", file)

@@ -15,7 +15,7 @@ from typing import IO, Any
 import pytest
 
 from tffs.errors import FileChangedError, UnimplementedError
-from tffs.testing._expect import expect, raises, same_bytes
+from tffs.testing._expect import check, expect, raises, same_bytes
 from tffs.testing._kit import CHUNK, Kit, noise
 from tffs.testing._rules import rule
 
@@ -86,7 +86,7 @@ class FileRules:
         tree = {f"file{index}": noise(index, index) for index in range(6)}
         kit.plant(tree)
         missing, *found = kit.fs.read_many(map(kit.url, ["none", *tree]), return_exceptions=True)
-        assert isinstance(missing, FileNotFoundError)
+        check(isinstance(missing, FileNotFoundError), "NotFoundError", missing)
         expect(found, list(tree.values()))
 
     @_ENCODINGS
@@ -137,7 +137,7 @@ class FileRules:
                 done += file.write(data[done : done + size])
                 expect(file.tell(), done)
             file.flush()
-            assert not kit.fs.exists(kit.url("file"))
+            expect(kit.fs.exists(kit.url("file")), False, "`exists` before `close`")
         same_bytes(kit.read("file")[1], data)
 
     @pytest.mark.parametrize("mode", ["wb", "w"])

@@ -22,7 +22,7 @@ class Hooks:
     """
 
     many_files: int | None = None
-    large_file_size: int = (40 << 20) + 77
+    large_file_size: int = (65 << 20) + 77
     other_store_settings: Mapping[str, Any] | None = None
 
     def put(self, url: str, data: bytes) -> None:

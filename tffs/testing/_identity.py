@@ -46,7 +46,7 @@ class IdentityRules(Hooks):
         if way != "small":
             kit.require_writable()
         relied_on = kit.driver.remote or kit.driver.supports_if_version
-        seen = []
+        seen: list[dict[str, str | None]] = []
         for data in _alike(kit.chunk + 9 if way == "streamed" else 9):
             if way == "deleted" and seen:
                 kit.delete("d/file")

@@ -34,6 +34,7 @@ from tffs.plugin import (
     Stat,
     Upload,
 )
+from tffs.testing._expect import check
 
 _T = TypeVar("_T")
 
@@ -42,7 +43,6 @@ Tree = dict[str, bytes]  # by name under the root; a name that ends in `/` is a 
 
 METHODS = [name for name, value in vars(Driver).items() if inspect.isfunction(value) and name != "__init__"]
 _DECLARATIONS = [name for name in Driver.__annotations__ if name != "api_version"]
-_REQUIRED = ("stat", "read", "list")
 
 _drivers: list[Driver] = []  # a driver has no `close`, and one that is freed may warn of its open connections
 
@@ -114,8 +114,15 @@ class Kit:
             return False
         return True
 
-    def capabilities(self) -> dict[str, bool]:
-        return {name: self.has(name) for name in (*_DECLARATIONS, *METHODS) if name not in _REQUIRED}
+    def capabilities(self) -> Sequence[str]:
+        """Its methods, and the declarations that are not the default."""
+        declared = {name: getattr(self.driver, name) for name in _DECLARATIONS}
+        changed = {name: value for name, value in declared.items() if value != getattr(Driver, name)}
+        shown = {
+            name: sorted(value) if isinstance(value, frozenset | set) else value for name, value in changed.items()
+        }
+        words = [name if value is True else f"{name}={value!r}" for name, value in shown.items()]
+        return [*words, *filter(self.has, METHODS)]
 
     def require(self, *names: str) -> None:
         for name in names:
@@ -212,7 +219,7 @@ class Kit:
             pages.append(page.entries)
             if page.token is None:
                 return pages
-            assert page.token not in tokens, f"expected a new token or None, got {page.token!r} again"
+            check(page.token not in tokens, "a token that is new, or None", page.token)
             tokens.add(page.token)
             options = replace(options, token=page.token)
         return None
@@ -242,7 +249,7 @@ class Kit:
         found = {prefix: b""} if not (self.is_object_store and entries) else {}
         for entry in entries:
             name = entry.path[start:]
-            assert name.startswith(prefix), f"the listing of {self.path(prefix)!r} has {entry.path!r}"
+            check(name.startswith(prefix), f"an entry of {self.path(prefix)!r}", entry.path)
             if entry.is_dir:
                 found.update(self.tree(f"{name}/"))
             else:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tffs.errors import UnimplementedError
 from tffs.plugin import RangeOptions
-from tffs.testing._expect import expect
+from tffs.testing._expect import check, expect
 from tffs.testing._kit import Kit
 from tffs.testing._model import Calls
 from tffs.testing._reading import identity
@@ -72,7 +72,7 @@ class ListingRules:
         asked = [kit.path(f"d/{name}/") for name in ("z", "a", "a.b", "b")]
         found = kit.fast_path("list_siblings", asked) if kit.is_object_store else NotImplemented
         for path, entries in () if found is NotImplemented else found.items():
-            assert path in asked
+            check(path in asked, "a directory that was asked for", path)
             wanted = sorted(each for each in map(kit.path, tree) if each.startswith(path))
             expect(sorted(entry.path for entry in entries), wanted)
         expect(Calls(kit).walk("d"), sorted(name for name in tree if not name.endswith("/")))

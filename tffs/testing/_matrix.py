@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 
 from tffs import errors
-from tffs.testing._expect import expect, raises
+from tffs.testing._expect import check, expect, raises
 from tffs.testing._kit import Kit, Tree
 from tffs.testing._model import Calls, Model
 from tffs.testing._rules import rule
@@ -98,6 +98,6 @@ class MatrixRules:
                 call(*args)
             assert isinstance(caught.value, due), f"expected {due.__name__}, got {caught.value!r}"
             named = kit.fs._locate(caught.value.filename).path.removesuffix("/")
-            assert named in [kit.path(each) for each in args if isinstance(each, str)]
+            check(named in [kit.path(each) for each in args if isinstance(each, str)], "its path in the error", named)
         if row in _CHANGES:
             expect(kit.tree(), model.tree)

@@ -139,7 +139,8 @@ class OptionalRules(Hooks):
             kit.stat("broken")
         links = {entry.path for entry in kit.list("") if entry.is_link}
         expect(links, {kit.path("link"), kit.path("broken")}, "the listed links")
-        expect(*(kit.call(kit.driver.resolve, kit.path(name)) for name in ("link", "file")), what="`resolve`")
+        link, file = (kit.call(kit.driver.resolve, kit.path(name)) for name in ("link", "file"))
+        expect(link, file, "`resolve`")
         if kit.writable:
             kit.delete("link")
             kit.delete("broken")

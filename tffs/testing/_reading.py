@@ -15,7 +15,7 @@ from tffs.errors import (
     UnavailableError,
 )
 from tffs.plugin import ReadOptions, Stat
-from tffs.testing._expect import expect, raises, same_bytes
+from tffs.testing._expect import check, expect, raises, same_bytes
 from tffs.testing._kit import CHUNK, Kit, noise
 from tffs.testing._rules import rule
 
@@ -40,8 +40,9 @@ class ReadingRules:
             kit.put(name, data)
             stat = kit.stat(name)
             expect((stat.path, stat.size, stat.is_dir, stat.is_link), (kit.path(name), len(data), False, False))
-            assert type(stat.mtime_ns) is int
-            assert stat.mtime_ns == 0 or _DAY_NS * 365 < stat.mtime_ns < time.time_ns() + _DAY_NS
+            moment = stat.mtime_ns
+            is_time = type(moment) is int and (moment == 0 or _DAY_NS * 365 < moment < time.time_ns() + _DAY_NS)
+            check(is_time, "`mtime_ns` as an int of nanoseconds, or 0", moment)
 
     @rule("stat", "read", "list")
     def test_checksum_is_of_the_whole_file(self, kit: Kit) -> None:
@@ -80,10 +81,9 @@ class ReadingRules:
         kit.put("d/file", b"bytes")
         if kit.is_object_store:
             with suppress(NotFoundError):
-                assert kit.stat("d").is_dir
+                expect(kit.stat("d").is_dir, True, "`is_dir`")
         else:
-            assert kit.stat("d").is_dir
-            assert kit.stat("d/").is_dir
+            expect([kit.stat("d").is_dir, kit.stat("d/").is_dir], [True, True], "`is_dir`")
 
     @rule("read")
     def test_read_gives_exactly_the_range(self, kit: Kit) -> None:
@@ -127,7 +127,8 @@ class ReadingRules:
         for pieces in (0, 1):
             download = kit.call(kit.driver.read, kit.path("file"), ReadOptions(start=0, stop=_LARGE))
             if pieces:
-                assert data.startswith(next(iter(download.body)))
+                first = bytes(next(iter(download.body)))
+                same_bytes(first, data[: len(first)], "the first piece")
             kit.close(download)
             expect(kit.read("file", 5, 9)[1], data[5:9])
 
@@ -141,8 +142,9 @@ class ReadingRules:
             kit.put("neighbour", data)
             expect(kit.stat("file").version, versions[-1], "it changed by itself")
         if any(versions) or kit.driver.remote or kit.driver.supports_if_version:
-            assert None not in versions
-            assert versions[0] != versions[1] != versions[2]
+            check(
+                None not in versions and versions[0] != versions[1] != versions[2], "a new version each time", versions
+            )
 
     @rule("read")
     def test_old_version_never_gets_new_bytes(self, kit: Kit) -> None:
@@ -152,7 +154,8 @@ class ReadingRules:
         kit.put("file", b"newer")
         with suppress(NotFoundError, FileChangedError):
             stat, body = kit.read("file", version=old.version)
-            assert (identity(stat), body) in [(identity(old), b"old"), (identity(kit.stat("file")), b"newer")]
+            expect(identity(stat), identity(old if body == b"old" else kit.stat("file")), f"the stat of {body!r}")
+            check(body in (b"old", b"newer"), "the bytes of one version", body)
 
     @rule("read")
     def test_body_is_of_the_version_in_its_stat(self, kit: Kit) -> None:
@@ -191,7 +194,7 @@ class ReadingRules:
         """An object store lists a missing directory, or a file, as nothing. One with real directories raises."""
         kit.put("file", b"bytes")
         if kit.is_object_store:
-            assert kit.list("none/") == kit.list("file/") == ()
+            expect(kit.list("none/") + kit.list("file/"), ())
         else:
             with raises(NotFoundError):
                 kit.list("none/")
@@ -201,11 +204,11 @@ class ReadingRules:
         """A driver may ignore the hints of a listing. If it follows them, it gives all that they ask for."""
         kit.plant(dict.fromkeys(["d/a/1", "d/a/2", "d/a/3", "d/b", "d/p%1", "d/p%2/x", "d/q"], b"x"))
         everything = set(entries(kit, "d/"))
-        assert {("d/p%1", False), ("d/p%2", True)} <= set(entries(kit, "d/", starts_with="p%")) <= everything
+        some = set(entries(kit, "d/", starts_with="p%"))
+        check({("d/p%1", False), ("d/p%2", True)} <= some <= everything, "both names that start with 'p%'", some)
         for limit in (1, 2, 3):
             some = set(entries(kit, "d/", limit=limit))
-            assert len(some) >= limit
-            assert some <= everything
+            check(len(some) >= limit and some <= everything, f"at least {limit} of the entries", some)
 
     @rule("__init__")
     def test_data_is_in_the_store_and_not_the_driver(self, kit: Kit) -> None:

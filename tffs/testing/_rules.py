@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec
 
@@ -44,7 +45,7 @@ def rule(*methods: str) -> Callable[[Callable[_P, None]], Callable[_P, None]]:
                     failure.add_note(f"Last calls of the driver:{''.join(lines)}")
                 names = [name.format_map(kwargs) for name in methods] or dict.fromkeys(call[0] for call in last)
                 owner = type(kit.driver).__name__
-                named = ", ".join(name if "." in name else f"{owner}.{name}" for name in names)
+                named = ", ".join(name if "." in name else f"{owner}.{name}" for name in _to_blame(failure, names))
                 failure.add_note(f"Driver method: {named or owner}")
                 failure.add_note(f"Broken rule: {words}")
                 raise
@@ -52,6 +53,11 @@ def rule(*methods: str) -> Callable[[Callable[_P, None]], Callable[_P, None]]:
         return checked
 
     return decorate
+
+
+def _to_blame(failure: BaseException, names: Iterable[str]) -> list[str]:
+    """A rule about several methods starts each line of its failure with the one that failed."""
+    return [name for name in re.findall(r"^`(\w+)`[:,]", str(failure), re.MULTILINE) if name in METHODS] or list(names)
 
 
 @contextmanager

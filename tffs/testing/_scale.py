@@ -12,9 +12,10 @@ import google_crc32c
 import pytest
 
 from tffs._store.store import DELETE_BATCH
-from tffs.errors import UnimplementedError
-from tffs.plugin import CreateOptions, RangeOptions, Stat
+from tffs.errors import NotFoundError, UnimplementedError
+from tffs.plugin import CreateOptions, ListOptions, RangeOptions, Stat
 from tffs.testing._expect import expect, same_bytes
+from tffs.testing._failures import during
 from tffs.testing._hooks import Hooks
 from tffs.testing._kit import Kit, noise
 from tffs.testing._reading import identity
@@ -27,7 +28,7 @@ _SMALL_CHUNKS = 12  # so that the numbers of parts have two digits
 
 
 def _fill(kit: Kit, counts: Iterable[int]) -> list[str]:
-    """Make files in `many/`, every tenth in a directory of its own, up to each count while that is quick."""
+    """Make files in `many/`, a few each in a directory of its own, up to each count while that is quick."""
     names: list[str] = []
     kit.put("many/first")
     began = time.monotonic()
@@ -38,7 +39,7 @@ def _fill(kit: Kit, counts: Iterable[int]) -> list[str]:
         kit.write(name, b"", durable=False)
 
     for count in counts:
-        more = [f"many/{index:05}" + "/x" * (index % 10 == 9) for index in range(len(names), count)]
+        more = [f"many/{index:05}" + "/x" * (index % 50 == 9) for index in range(len(names), count)]
         list(kit.store.map(write, more, _AT_ONCE) if kit.writable else map(kit.put, more))
         names += more
         if time.monotonic() - began > _QUICK:
@@ -60,11 +61,12 @@ def _large(size: int, seed: int = 0) -> bytes:
 class ScaleRules(Hooks):
     @rule("list", "list_tree", "list_range", "list_siblings")
     def test_large_directory_is_listed_and_removed_whole(self, kit: Kit) -> None:
-        """A listing has every entry once, however many pages they take, and goes on while its entries are deleted."""
+        """A listing of many pages has every entry once, even while they are deleted. If a page fails, it raises."""
         kit.put("many2", b"kept")
         files = list(map(kit.path, _fill(kit, _COUNTS if self.many_files is None else [self.many_files])))
         top, direct = kit.path("many/"), [path.removesuffix("/x") for path in files]
         expect(_paths(kit.list("many/")), direct, "`list`")
+        self._break_off(kit, direct)
         if kit.is_object_store:
             for recursive, wanted in (False, direct), (True, files):
                 if (pages := kit.pages("many/", RangeOptions(recursive=recursive))) is not None:
@@ -82,6 +84,15 @@ class ScaleRules(Hooks):
         if kit.writable:
             kit.fs.rmtree(kit.url("many"))
             expect(kit.tree(), {"many2": b"kept"})
+
+    def _break_off(self, kit: Kit, wanted: list[str]) -> None:
+        """Let the store fail between two pages."""
+        asked = kit.with_new_driver(retry_deadline=0)
+        entries = asked.direct(lambda: iter(asked.driver.list(kit.path("many/"), ListOptions())))
+        found = [asked.direct(partial(next, entries))]
+        failure = during(self.store_fails(kit.url("many")), asked, partial(found.extend, entries))
+        if failure is None or isinstance(failure, NotFoundError):
+            expect(_paths(found), wanted, "`list`, when the store fails after the first entry")
 
     @pytest.mark.parametrize("way", ["whole", "streamed"])
     @rule("Upload.write", "Upload.commit", "read")

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
+from tffs import _kit_table
 from tffs._base.uri import PathArg
 from tffs.errors import OpError
-from tffs.testing import _report
 from tffs.testing._concurrency import ConcurrencyRules
 from tffs.testing._failures import FailureRules
 from tffs.testing._fast_paths import FastPathRules
@@ -35,6 +35,7 @@ class DriverTests(
     ConcurrencyRules,
     VersionRules,
     IdentityRules,
+    VersionRules,
     OptionalRules,
     ListingRules,
     FastPathRules,
@@ -57,7 +58,7 @@ class DriverTests(
         """What the rules work with."""
         overridden = type(self).put is not DriverTests.put
         kit = Kit(root, self.put if overridden else None)
-        _report.record(request, kit)
+        _kit_table.record(request, f"{type(kit.driver).__name__}, for {kit.store.scheme}://", kit.capabilities())
         if not (kit.writable or overridden):
             pytest.fail(
                 f"{kit.store.scheme}:// is read-only, so the kit cannot make its own files. Give "

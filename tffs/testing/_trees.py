@@ -29,7 +29,7 @@ class TreeRules:
                 expect((calls.isdir(spelled), calls.isfile(spelled), calls.stat(spelled)), (True, False, None))
                 expect(calls.listdir(spelled), names)
         expect(calls.listdir(""), sorted(listings))
-        assert not calls.isfile("full/x/")
+        expect(calls.isfile("full/x/"), False)
         for spelled in ("full/x", "full/x/"):
             with raises(NotDirectoryError):
                 calls.listdir(spelled)
@@ -143,6 +143,6 @@ class TreeRules:
             same_bytes((local / name).read_bytes(), data, name)
         if kit.writable:
             kit.fs.rename(local, kit.url("back"))
-            assert not local.exists()
+            expect(local.exists(), False, "the source of the move")
             for name, data in tree.items():
                 same_bytes(kit.read(f"back/{name}")[1], data, name)

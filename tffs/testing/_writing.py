@@ -15,7 +15,8 @@ from tffs.errors import (
     NotFoundError,
     UnimplementedError,
 )
-from tffs.testing._expect import expect, raises, same_bytes
+from tffs.plugin import ReadOptions
+from tffs.testing._expect import check, expect, raises, same_bytes
 from tffs.testing._kit import CHUNK, Kit, noise
 from tffs.testing._reading import entries, identity
 from tffs.testing._rules import rule
@@ -39,7 +40,8 @@ class WritingRules:
         stat = kit.commit(kit.begin("file", data)) if streamed else kit.write("file", data)
         same_bytes(kit.read("file")[1], data)
         expect(identity(stat), identity(kit.stat("file")))
-        assert stat.crc32c in (None, google_crc32c.value(data))
+        if stat.crc32c is not None:
+            expect(stat.crc32c, google_crc32c.value(data), "the checksum")
 
     @rule("Upload.commit")
     def test_commit_replaces_the_whole_file(self, kit: Kit) -> None:
@@ -93,7 +95,8 @@ class WritingRules:
         first = kit.write("file", b"first")
         kit.delete("file")
         second = kit.write("file", b"the second")
-        assert second.version != first.version or not (kit.driver.remote or kit.driver.supports_if_version)
+        if kit.driver.remote or kit.driver.supports_if_version:
+            check(second.version != first.version, "a version that the deleted file did not have", second.version)
 
     @rule("delete")
     def test_delete_takes_one_file(self, kit: Kit) -> None:
@@ -114,7 +117,7 @@ class WritingRules:
             kit.write("d/", b"")
         else:
             kit.call(kit.driver.mkdir, kit.path("d"))
-        assert ("d", True) in entries(kit, "")
+        check(("d", True) in entries(kit, ""), "the directory in its parent's listing", entries(kit, ""))
         expect(entries(kit, "d/"), [("d/", False)] if kit.is_object_store else [])
         kit.write("d/file", b"bytes")
         if kit.is_object_store:
@@ -170,7 +173,7 @@ class WritingRules:
                 kit.delete("file", old.version)
             expect(kit.content("file"), b"newer")
         kit.delete("file", new.version if kit.driver.supports_if_version else None)
-        assert kit.content("file") is None
+        expect(kit.content("file"), None)
 
     @_BOTH_WAYS
     @rule("create", "stat", "read", "list")
@@ -185,10 +188,13 @@ class WritingRules:
             return
         committed = kit.commit(kit.begin("file", data, **given, **options))
         listed = [entry for entry in kit.list("") if entry.path == committed.path]
-        for stat in (committed, kit.stat("file"), *(entry for entry in listed if not entry.abridged)):
+        download = kit.call(kit.driver.read, committed.path, ReadOptions(start=0, stop=1))
+        kit.close(download)
+        cached = [download.stat] if kit.driver.remote and not download.abridged else []
+        for stat in (committed, kit.stat("file"), *cached, *(entry for entry in listed if not entry.abridged)):
             expect({"content_type": stat.content_type, "metadata": dict(stat.metadata)}, given)
         kit.write("file", b"plain")
-        assert not kit.stat("file").metadata
+        expect(dict(kit.stat("file").metadata), {}, "the metadata of the next version")
 
     @rule("create")
     def test_other_options_leave_the_content_alone(self, kit: Kit) -> None:

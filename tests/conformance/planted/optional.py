@@ -328,3 +328,9 @@ class CountsNothing(Complete):
 class SignsEveryMethodAlike(Complete):
     def signed_url(self, path, options):
         return super().signed_url(path, replace(options, method="GET"))
+
+
+@caught_by("situation", row="rmtree", situation="directory")
+class SaysThatEveryDirectoryRemains(RemoteMinimal):
+    def check_removed(self, path):
+        raise errors.FailedPreconditionError("it is still there")

@@ -95,7 +95,7 @@ class NoConnectionIsEmpty(Connecting):
             yield from super().list(path, options)
 
 
-@caught_by("listing_that_breaks_off_raises")
+@caught_by("large_directory_is_listed_and_removed_whole")
 class LaterPageFailsQuietly(Complete):
     def list(self, path, options):
         entries = super().list(path, options)

@@ -5,17 +5,23 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 import tffs
-from tffs._kit_table import pytest_terminal_summary as pytest_terminal_summary
 
 if TYPE_CHECKING:
     from tffs._emulator import Emulator
 
 _REAL_ACCESS = ("endpoint", "credentials", "user_project")
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """The conformance kit's table. Under pytest-xdist, the process that prints it has not imported the kit."""
+    from tffs import _kit_table
+
+    _kit_table.pytest_terminal_summary(terminalreporter)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ _LACK = re.compile(r"(the (?:driver|test class) has no) (\w+)")
 def record(request: pytest.FixtureRequest, driver: str, capabilities: Iterable[str]) -> None:
     request.node.user_properties.append((_FACTS, {"driver": driver, "has": ", ".join(capabilities)}))
     hooks = request.config.hook.pytest_terminal_summary.get_hookimpls()
-    if all(hook.function is not pytest_terminal_summary for hook in hooks):  # pytest may load no plugins by itself
+    if not any(hook.function.__module__.startswith("tffs.") for hook in hooks):  # the fixtures may be turned off
         request.config.pluginmanager.register(sys.modules[__name__])
 
 

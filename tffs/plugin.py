@@ -412,7 +412,8 @@ class Driver:
 
     The core builds a driver for each set of settings, and again in each process, so data belongs in the store and not
     in the driver. It calls the driver from many threads at once. A driver raises the classes of `tffs.errors`, or a
-    built-in OSError. UnavailableError, ConnectionError and TimeoutError make the core retry a remote call.
+    built-in OSError. UnavailableError, ConnectionError and TimeoutError make the core retry a remote call. A remote
+    driver's requests are never made on the main thread, and a slow read, stat or listing may be sent twice at once.
 
     Attributes:
         api_version: the `API_VERSION` that the driver was written for, as a number.

@@ -3,13 +3,14 @@
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 import google_crc32c
 
 from tests.conformance.minimal import FILES, RemoteMinimal, held, keep
 from tffs import errors
-from tffs.plugin import CreateOptions, DeleteOptions, Download, Page
+from tffs.plugin import CreateOptions, DeleteOptions, Download, Page, Stat
 
 LEAST = 512 << 10
 TROUBLE = []  # what the store does to a request, while anything is here
@@ -87,10 +88,26 @@ class Resumed(Upload):
         UNFINISHED[self.path] = self.key, self.pieces
 
 
+class Pipeline:
+    def __init__(self, driver):
+        self.driver, self.sent = driver, []
+
+    def send(self, path, options):
+        self.sent.append((transfer := Request(0), partial(self.driver.read, path, options)))
+        return transfer
+
+    def receive(self, seconds):
+        ended, self.sent = self.sent, []
+        return ended
+
+    def close(self):
+        self.sent.clear()
+
+
 class Complete(RemoteMinimal):
     supports_if_absent = supports_if_version = supports_metadata = counts_requests = interruptible = True
     least_chunk_size = LEAST
-    upload, resumed, transfer = Upload, Resumed, Request
+    upload, resumed, transfer, reads = Upload, Resumed, Request, Pipeline
 
     def __init__(self, context, *, endpoint="here", secret_key=None):
         super().__init__(context)
@@ -129,6 +146,12 @@ class Complete(RemoteMinimal):
             options.into[: len(body)] = body
             body = options.into[: len(body)]
         return Download(stat=stat, body=[body])
+
+    def pipeline(self):
+        return self.reads(self)
+
+    def list_buckets(self, options):
+        return [Stat(path="top", is_dir=True)]
 
     def list(self, path, options):
         """In pages of five, which leave out the checksum."""

@@ -66,9 +66,6 @@ class TestGcsOnTheBareEmulator(DriverTests):
         _conditional("rewrite", "compose"),
         lambda operation: operation != "rename",
     )
-    test_attributes_are_stored_and_changed_in_place = _ignored(
-        DriverTests.test_attributes_are_stored_and_changed_in_place, _conditional("patch")
-    )
     # A compose takes the current version of each part, and its target keeps the generation that it had.
     test_transfer_takes_only_the_given_version = _ignored(
         DriverTests.test_transfer_takes_only_the_given_version, _pinned_compose, _composing

@@ -53,6 +53,7 @@ def test_the_fault_is_caught_by_its_rule(driver, rule, case, check, monkeypatch)
         _found_sound.add(sound)
     if "patience" in case:
         monkeypatch.setattr("tffs.testing._failures._PATIENCE", case["patience"])
+        monkeypatch.setattr("tffs.testing._optional._PATIENCE", case["patience"])
 
     with pytest.raises((Exception, pytest.fail.Exception)) as caught:
         check(driver, rule, case)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import cast
 
 import pytest
 
-from tffs.errors import AlreadyExistsError, NotFoundError, UnimplementedError
-from tffs.plugin import CreateOptions, ReadOptions, ResumedUpload
-from tffs.testing._expect import expect, raises, same_bytes
+from tffs.errors import AlreadyExistsError, NotFoundError, OpError, PluginError, UnimplementedError
+from tffs.plugin import BucketOptions, CreateOptions, Download, ReadOptions, ResumedUpload, Transfer
+from tffs.testing._expect import check, expect, raises, same_bytes
 from tffs.testing._hooks import Hooks
 from tffs.testing._kit import CHUNK, Kit, noise
+from tffs.testing._reading import identity
 from tffs.testing._rules import rule
 
 _TREE = {"d/": b"", "d/file": b"file", "d/sub/deep": b"deep", "d/empty/": b"", "d2/other": b"other", "d.txt": b"text"}
+_PATIENCE = 30.0  # seconds
 
 
 def _resume(kit: Kit, name: str, key: str, **options: bool) -> tuple[ResumedUpload, bytes]:
@@ -41,6 +45,18 @@ def _rename_tree(kit: Kit, target: str) -> None:
         kit.once(kit.driver.rename_tree, kit.path("d/"), kit.path(target))
     except UnimplementedError:
         pytest.skip("the driver does not use rename_tree in this store")
+
+
+def _received(kit: Kit, reply: Download | Callable[[], Download]) -> object:
+    """The file's identity and the body, or the class of the error."""
+    try:
+        download = reply if isinstance(reply, Download) else kit.direct(reply)
+        try:
+            return identity(download.stat), kit.direct(lambda: b"".join(map(bytes, download.body)))
+        finally:
+            kit.close(download)
+    except OpError as error:
+        return type(error)
 
 
 class OptionalRules(Hooks):
@@ -126,6 +142,60 @@ class OptionalRules(Hooks):
         into[:] = bytes(size)
         same_bytes(kit.read("file", 0, size)[1], data[:size], "a later read")
         same_bytes(bytes(into), bytes(size), "the buffer after a later read")
+
+    @rule("Pipeline.send", "Pipeline.receive")
+    def test_pipeline_gives_each_read_once(self, kit: Kit) -> None:
+        """A pipeline gives each read that it took once, with the bytes or the error that `read` gives for that file."""
+        kit.require("pipeline", "interruptible")
+        tree = {"one": b"the first", "two": b"another", "empty": b"", "longer": noise(200)}
+        kit.plant(tree)
+        wanted: dict[str, object] = {name: (identity(kit.stat(name)), data[:100]) for name, data in tree.items()}
+        wanted["none"] = NotFoundError
+        list(kit.store.map(kit.content, [*wanted] * 2, 2 * len(wanted)))  # so that it has connections
+        if (pipeline := kit.fast_path("pipeline")) is NotImplemented:
+            pytest.skip("the driver does not use pipeline with these settings")
+        sent: dict[Transfer, str] = {}
+        deadline, waiting, taken = time.monotonic() + _PATIENCE, [*wanted], 0
+        with closing(pipeline):
+            while (waiting or sent) and time.monotonic() < deadline:
+                while waiting:
+                    transfer = pipeline.send(kit.path(waiting[-1]), ReadOptions(start=0, stop=100))
+                    if transfer is None and sent:
+                        break
+                    if transfer is not None:
+                        sent[transfer], taken = waiting[-1], taken + 1
+                    waiting.pop()
+                for transfer, reply in list(pipeline.receive(0.05)):
+                    check(transfer in sent, "a read that is in flight", transfer)
+                    name = sent.pop(transfer)
+                    expect(_received(kit, reply), wanted[name], f"the read of {name!r}")
+            expect(list(sent.values()), [], "the reads that never came")
+            expect(list(pipeline.receive(0)), [], "after the last read")
+        if not taken:
+            pytest.skip("the driver's pipeline took no read")
+
+    @rule("check_access")
+    def test_check_access_changes_nothing(self, kit: Kit) -> None:
+        """`check_access` lets a path pass that can be written, even under a missing directory, and changes nothing."""
+        kit.require("check_access")
+        kit.require_writable()
+        kit.put("file", b"bytes")
+        for name in ("file", "new", "missing/new"):
+            kit.call(kit.driver.check_access, kit.path(name))
+        expect(kit.tree(), {"file": b"bytes"})
+
+    @rule("list_buckets")
+    def test_buckets_are_listed_as_directories(self, kit: Kit) -> None:
+        """`list_buckets` gives each bucket once, as a directory whose path has no slash."""
+        kit.require("list_buckets")
+        try:
+            found = kit.call(lambda: list(kit.driver.list_buckets(BucketOptions())))
+        except OpError as error:
+            if isinstance(error, PluginError):
+                raise
+            pytest.skip("the driver cannot list buckets with these settings")
+        wanted = sorted({(each.path.strip("/"), True) for each in found})
+        expect(sorted((each.path, each.is_dir) for each in found), wanted, "the paths and `is_dir`")
 
     @rule("stat", "lstat", "list", "resolve", "delete")
     def test_link_is_described_and_deleted_as_one(self, kit: Kit) -> None:

@@ -33,7 +33,6 @@ class DriverTests(
     ScaleRules,
     FailureRules,
     ConcurrencyRules,
-    VersionRules,
     IdentityRules,
     VersionRules,
     OptionalRules,

@@ -125,6 +125,12 @@ class VersionRules:
             expect(identity(stat), identity(old))
             expect((stat.content_type, dict(stat.metadata)), ("text/csv", {"kept": "1", "set": "new"}))
         same_bytes(kit.content("file"), b"bytes")
+        if "cache_control" in kit.driver.supported_attributes:
+            for value in ("no-store", None):
+                kit.call(
+                    kit.driver.update_attributes, kit.stat("file"), UpdateOptions(attributes={"cache_control": value})
+                )
+                expect(kit.stat("file").cache_control, value, "`cache_control`")
 
     @pytest.mark.parametrize("meanwhile", ["replaced", "updated"])
     @rule("update_attributes")

@@ -4,6 +4,7 @@ import os
 import uuid
 from dataclasses import replace
 
+from tests.conformance import complete
 from tests.conformance.complete import UNFINISHED, Complete, Resumed
 from tests.conformance.minimal import FILES, RemoteMinimal, held
 from tests.conformance.planted import caught_by
@@ -334,3 +335,45 @@ class SignsEveryMethodAlike(Complete):
 class SaysThatEveryDirectoryRemains(RemoteMinimal):
     def check_removed(self, path):
         raise errors.FailedPreconditionError("it is still there")
+
+
+@caught_by("pipeline_gives_each_read_once")
+class PipelineMixesUpItsReplies(Complete):
+    class reads(complete.Pipeline):
+        def receive(self, seconds):
+            ended = dict(super().receive(seconds))
+            return zip(ended, reversed(ended.values()), strict=True)
+
+
+@caught_by("pipeline_gives_each_read_once")
+class PipelineGivesAReadAgain(Complete):
+    class reads(complete.Pipeline):
+        def receive(self, seconds):
+            return self.sent
+
+
+@caught_by("pipeline_gives_each_read_once", patience=0.1)
+class PipelineDropsAFailedRead(Complete):
+    def pipeline(self):
+        reads = super().pipeline()
+        receive = reads.receive
+        reads.receive = lambda seconds: [each for each in receive(seconds) if each[1].args[0] in FILES]
+        return reads
+
+
+@caught_by("check_access_changes_nothing")
+class ChecksAccessByWriting(LocalDriver):
+    def check_access(self, path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+
+
+@caught_by("check_access_changes_nothing")
+class AccessNeedsTheDirectory(LocalDriver):
+    def check_access(self, path):
+        os.stat(os.path.dirname(path))
+
+
+@caught_by("buckets_are_listed_as_directories")
+class BucketsAreFiles(Complete):
+    def list_buckets(self, options):
+        return [replace(each, is_dir=False) for each in super().list_buckets(options)]

@@ -56,10 +56,10 @@ def test_it_is_the_same_store_as_gs(server, top):
 
 
 @pytest.mark.parametrize("name", ["tffs", "tffs+gs"])
-def test_fsspec_spells_urls_without_a_plus_sign(name):
+def test_fsspec_spells_urls_with_the_name_that_it_was_given(name):
     for fs in fsspec.filesystem(name), tffs.fsspec.filesystem(name):
-        assert type(fs) is tffs.fsspec.GsFileSystem
-        assert pickle.loads(pickle.dumps(fs)).unstrip_protocol("b/a") == "tffs://b/a"
+        assert isinstance(fs, tffs.fsspec.GsFileSystem)
+        assert pickle.loads(pickle.dumps(fs)).unstrip_protocol("b/a") == f"{name}://b/a"
 
 
 PLUGIN_USER = """

@@ -18,11 +18,17 @@ from tffs.fsspec._adapter import Adapter, DiskFileSystem
 class GsFileSystem(Adapter):
     """Google Cloud Storage, with paths written `bucket/name`. It takes gcsfs's options and tffs's own settings."""
 
-    protocol: tuple[str, ...] = ("tffs", "tffs+gs", "gs", "gcs")
+    protocol: tuple[str, ...] = ("tffs+gs", "gs", "gcs", "tffs")
     _scheme = "gs"
     _rooted = False
     _takes_generations = True
     _settings = staticmethod(_gcsfs.settings)
+
+
+class TffsFileSystem(GsFileSystem):
+    """The same for `tffs://`. fsspec spells URLs with the first protocol, and each spelling gets its own back."""
+
+    protocol: tuple[str, ...] = ("tffs", "tffs+gs", "gs", "gcs")
 
 
 class RamFileSystem(Adapter):
@@ -39,6 +45,8 @@ _BUILT_IN = {adapter._scheme: adapter for adapter in (GsFileSystem, RamFileSyste
 
 def class_for(scheme: str, plain: bool) -> type[Adapter]:
     """With `plain`, the class that `install` registers: it spells URLs as the one that it replaces did."""
+    if scheme == TffsFileSystem.protocol[0] and not plain:
+        return TffsFileSystem
     own = spellings(scheme)
     entries = {f"tffs.fsspec.{_attribute(each)}" for each in own}
     known = list(known_implementations.items())
@@ -94,7 +102,8 @@ def _restore(scheme: str, plain: bool, core: FileSystem, options: dict[str, Any]
 
 def _reduce(fs: Adapter) -> tuple[Any, ...]:
     """The FileSystem goes along, so that what `tffs.configure` set holds in a worker too."""
-    return _restore, (fs._scheme, hasattr(fs, "_installed"), fs._core, fs.storage_options, fs._fs_token)
+    scheme = fs.protocol[0] if isinstance(fs, TffsFileSystem) else fs._scheme
+    return _restore, (scheme, hasattr(fs, "_installed"), fs._core, fs.storage_options, fs._fs_token)
 
 
 # Set here, since restoring needs `class_for`.

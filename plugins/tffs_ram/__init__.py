@@ -93,7 +93,7 @@ class RamDriver(Driver):
         with self.context.lock:
             names: Iterable[str] = self._memory.children.get(path, ())
             if options.starts_with:
-                names = [name for name in tuple(names) if name.startswith(options.starts_with)]
+                names = [name for name in [*names] if name.startswith(options.starts_with)]
             entries = []
             for name in sorted(itertools.islice(names, options.limit)):
                 if name.endswith("/"):

@@ -209,7 +209,7 @@ class ReadAhead(Source):
             self._round = now, self._run
         elif self._run - run >= max(self._share(), _FEWEST_WINDOW_UNITS * cache.unit):
             self._round = now, self._run
-            for other in tuple(cache.scans):  # idle: it has read nothing while this one read a whole share
+            for other in [*cache.scans]:  # idle: it has read nothing while this one read a whole share
                 other.yield_share(min(began, now - _IDLE_SECONDS))
 
     def _step(self, span: int) -> int:
@@ -280,7 +280,7 @@ class ReadAhead(Source):
         if held is None or (cache.budget and (not self._window or cache.retains(file))):
             return
         behind = held.start - self._share()
-        if not any(other is not self and behind < other.position < held.stop for other in tuple(file.scans)):
+        if not any(other is not self and behind < other.position < held.stop for other in [*file.scans]):
             cache.discard(held)
 
 

@@ -121,7 +121,7 @@ class Hedger:
 
     def inspect(self, now: float) -> None:
         """Hedge each request that has become a straggler."""
-        requests, patience, late = tuple(self._requests), self._patience(), []
+        requests, patience, late = [*self._requests], self._patience(), []
         for request in requests:
             if request.done and now - request.started > _FORGOTTEN_SECONDS:  # Ctrl-C has cut `remove` short
                 self._requests.discard(request)

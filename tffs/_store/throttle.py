@@ -84,7 +84,7 @@ class Throttle:
             return
         if now > self._not_before + _LIFTED_AFTER:
             self.limit = None
-        count = sum(since > now - _COUNTED_SECONDS for since in tuple(self._in_flight.values()))
+        count = sum(since > now - _COUNTED_SECONDS for since in [*self._in_flight.values()])
         with suppress(IndexError):
             while (limit := self.limit) is None or count + 1 <= limit:
                 request, bell = self._waiting.popleft()

@@ -161,7 +161,7 @@ class FileSystem:
     def read_bytes(self, path: PathArg, *, raw: bool = False, version: Version | None = None) -> bytes:
         """The whole file, fetched in parallel and checked."""
         at = self._locate(path)
-        return bulk.read_bytes(at, raw, versions.named(at, version))
+        return bulk.read_bytes(at, raw, None if version is None else versions.stat(at, version))
 
     def read_text(
         self,

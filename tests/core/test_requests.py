@@ -1,11 +1,15 @@
 """What the common calls cost on the wire."""
 
+import sys
+import traceback
+
 import pytest
 
 import tffs
 from tests.core.conftest import settled, together, until
 from tests.support.faults import Gate
 from tffs._base.settings import StoreSettings
+from tffs_gcs._driver import GcsDriver
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -26,6 +30,22 @@ def test_small_read_is_one_request(either, call):
     assert call(either.url("small")) == data
     settled()
     assert either.log.kinds == ["download"]
+
+
+def test_small_read_reaches_the_driver_in_few_frames(server, threads, monkeypatch):
+    """On the main thread, the request is handed to another and the stack would start again."""
+    data, stacks, driver_read = server.put_random("small", 16 * KIB), [], GcsDriver.read
+
+    def noting(*args):
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        stacks.append([each.f_code.co_qualname for each in frames if each.f_globals["__name__"].startswith("tffs.")])
+        return driver_read(*args)
+
+    monkeypatch.setattr(GcsDriver, "read", noting)
+    assert threads.submit(tffs.read_bytes, server.url("small")).result() == data
+    (stack,) = stacks
+    assert stack[-1] == "FileSystem.read_bytes"
+    assert len(stack) <= 14, stack
 
 
 def test_small_write_is_one_request(either):

@@ -93,7 +93,7 @@ class CachedStore(Store):
     def __init__(self, driver: Driver, calls: Calls, driver_settings: Mapping[str, Any]) -> None:
         super().__init__(driver, calls)
         self._caches = self.process.attached(_Caches)
-        self._log = self._caches.log
+        self._log, self._counts = self._caches.log, calls.counts
         self._owner = Owner(self.scheme, self.settings.stat_ttl, _immutable_paths(self, driver))
         self._driver_settings = driver_settings
         self._tier: tuple[DiskCache | None, DiskTier | None] = None, None
@@ -142,9 +142,9 @@ class CachedStore(Store):
     def named_version(self, path: str, version: str) -> Stat:
         stats, owner = self._caches.stats, VersionOwner.of(self._owner, version)
         if (entry := stats.get(owner, path)) is not None:
-            self.process.counters.add("stat_hits")
+            self._counts["stat_hits"] += 1
             return entry.stat
-        self.process.counters.add("stat_misses")
+        self._counts["stat_misses"] += 1
         entry = stats.share(owner, path, "stat", lambda stamp: Entry(self.stat_version(path, version), stamp))
         stats.put(owner, entry)
         return entry.stat
@@ -168,7 +168,7 @@ class CachedStore(Store):
         """Learn the file's size and version: from the cache, or from the reply to a read of about [start, stop)."""
         stats, blocks, owner = self._caches.stats, self._caches.blocks, self._owner
         if (entry := stats.get(owner, path)) is not None:
-            self.process.counters.add("stat_hits")
+            self._counts["stat_hits"] += 1
             return self._source(entry)
         if owner.immutable and (disk := self._disk()) and (found := disk.open(path, start, stop)):
             return disk.source(found[0], partial(self._read_ahead, found[0], None), True, found[1])
@@ -192,7 +192,7 @@ class CachedStore(Store):
     def open_sent(self, sent: SentRead) -> Source:
         """As `open_current`, from a first request that has ended."""
         known = self._caches.stats.get(self._owner, sent.path)
-        self.process.counters.add("stat_hits" if known else "stat_misses")
+        self._counts["stat_hits" if known else "stat_misses"] += 1
         stat, is_partial, data = self._downloader.head(sent.path, 0, sent.stop, sent)
         is_known = known is not None and known.stat.version == stat.version and known.stat.crc32c is not None
         return self._opened(
@@ -298,9 +298,9 @@ class CachedStore(Store):
         """The cached one, or that of one request for all who ask meanwhile."""
         entry = self._caches.stats.get(self._owner, path)
         if entry is not None and not entry.partial:
-            self.process.counters.add("stat_hits")
+            self._counts["stat_hits"] += 1
             return entry
-        self.process.counters.add("stat_misses")
+        self._counts["stat_misses"] += 1
         return self._caches.stats.share(self._owner, path, "stat", partial(self._load_stat, path))
 
     def _load_stat(self, path: str, stamp: Stamp) -> Entry:
@@ -320,7 +320,7 @@ class CachedStore(Store):
     def _load_head(self, path: str, start: int, stop: int, stamp: Stamp) -> tuple[Entry, Range | None]:
         if (entry := self._caches.stats.get(self._owner, path)) is not None:  # as in `_load_stat`
             return entry, None
-        self.process.counters.add("stat_misses")
+        self._counts["stat_misses"] += 1
         disk = self._disk()
         if (found := (disk or self._downloader).head(path, start, stop)) is None:
             return self._load_stat(path, stamp), None  # some version is on disk: ask only whether it is the current one

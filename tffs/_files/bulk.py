@@ -27,7 +27,7 @@ def read_bytes(at: Location, raw: bool, known: Stat | None = None) -> bytes:
     if known is not None or (file := at.store.open_native(at.path, "rb")) is None:
         earlier = sys.exception()
         try:
-            stored, gzipped = read_stored(at, Reader(at, known)) if known else restarting(partial(read_stored, at))
+            stored, gzipped = read_stored(Reader(at, known), restart=known is None)
             return gunzip(at, stored) if gzipped and not raw else stored
         except BaseException as error:
             release_frames(error, earlier)
@@ -62,7 +62,7 @@ def _slice(at: Location, pair: Range) -> slice:
 
 
 def _read_ranges(at: Location, slices: Sequence[slice], raw: bool, version: Stat | None) -> list[bytes]:
-    # The first request can carry bytes only if their place does not depend on the size.
+    # The first request can carry bytes only if their offset does not depend on the size.
     known = [(each.start, each.stop) for each in slices if each.start >= 0 and (each.stop or 0) > each.start]
     first = _merged(sorted(known), _MERGE_GAP)[0] if known else (0, 0)
     reader = Reader(at, version, *first)

@@ -143,13 +143,19 @@ def is_gzipped(stat: Stat) -> bool:
     return (stat.content_encoding or "").lower() == "gzip"
 
 
-def read_stored(at: Location, opened: Reader | None = None) -> tuple[bytes, bool]:
-    """All stored bytes of one version of a file, and whether they are gzip-encoded."""
-    reader = opened or Reader(at)
+def read_stored(reader: Reader, *, restart: bool) -> tuple[bytes, bool]:
+    """All stored bytes of a file, and whether they are gzip-encoded. It closes the reader.
+
+    With `restart`, a file that is replaced meanwhile is read again from its new version.
+    """
     try:
         return reader.read(0, reader.stat.size), reader.gzipped
+    except FileChangedError:
+        if not restart:
+            raise
     finally:
         reader.close()
+    return restarting(lambda: read_stored(Reader(reader.at), restart=False), failed=1)
 
 
 def gunzip(at: Location, stored: bytes) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from tffs._store.hedging import Request
 from tffs._store.pipeline import SentRead
 from tffs._store.retry import SLOWEST_PROGRESS, Backoff
 from tffs.errors import FileChangedError, IsDirectoryError, NotFoundError, OpError, UnavailableError
-from tffs.plugin import Download, ReadOptions, Stat
+from tffs.plugin import Download, Driver, ReadOptions, Stat
 
 Piece = bytes | memoryview
 _Pieces = list[tuple[int, Piece]]  # each with its offset; a request and its hedge add to the same list
@@ -28,10 +28,9 @@ class Head(NamedTuple):
 
 
 class Downloader:
-    def __init__(self, calls: Calls, read: Callable[[str, ReadOptions], Download]) -> None:
-        self._calls = calls
+    def __init__(self, driver: Driver, calls: Calls) -> None:
+        self._driver, self._calls = driver, calls
         self._errors = calls.errors
-        self._read = read
 
     def head(self, path: str, start: int, stop: int, sent: SentRead | None = None) -> Head:
         """The current version's stat, and as much of the range as the file has."""
@@ -110,7 +109,7 @@ class Downloader:
     ) -> tuple[Download, _Pieces, OpError | None]:
         """One try. If the body breaks off, the error is returned with the bytes that came before it."""
         began = sent.began if sent else (time.monotonic(), self._calls.link.down.moved)
-        download = sent.download() if sent else self._read(path, ReadOptions(start=start, stop=stop))
+        download = sent.download() if sent else self._driver.read(path, ReadOptions(start=start, stop=stop))
         self._checked(download, path)
         if download.stat.is_dir:
             self._close(download)
@@ -143,7 +142,7 @@ class Downloader:
     def _begin_pinned(self, stat: Stat, start: int, stop: int, into: memoryview | None) -> Download:
         options = ReadOptions(start=start, stop=stop, version=stat.version, into=into)
         try:
-            download = self._checked(self._calls.direct(stat.path, self._read, stat.path, options), stat.path)
+            download = self._checked(self._calls.direct(stat.path, self._driver.read, stat.path, options), stat.path)
         except NotFoundError:
             pass
         else:

@@ -73,7 +73,7 @@ class Store(VersionCalls):
 
     def __init__(self, driver: Driver, calls: Calls) -> None:
         self._driver, self._calls, self._errors = driver, calls, calls.errors
-        self._downloader = Downloader(calls, lambda path, options: driver.read(path, options))
+        self._downloader = Downloader(driver, calls)
         self.scheme, self.settings = calls.errors.scheme, calls.settings
         self.process, self.link = calls.process, calls.link
         self.url, self.translate = calls.errors.url, calls.errors.translate

@@ -17,13 +17,12 @@ from tffs._base.uri import PathArg
 from tffs._cache.store import CachedStore
 from tffs._files.bulk import read_bytes
 from tffs._files.reader import Reader, gunzip, read_stored
-from tffs._files.restart import restarting
 from tffs._mounts import Location
 from tffs._store.pipeline import SentRead
 from tffs._store.source import Source
 from tffs._store.store import Store
 from tffs._trees.feeder import Feeder, Order
-from tffs.errors import FileChangedError, OpError
+from tffs.errors import OpError
 
 _BYTES_AHEAD = 96 * MIB
 _SMALLEST_CHARGE = 8 * KIB  # for a file that waits for its turn, so that tiny ones are bounded in number too
@@ -192,10 +191,7 @@ def _finish(reader: Reader) -> bytes | _Encoded | OpError:
     try:
         if "open" in reader.at.store.capabilities:
             return read_bytes(reader.at, raw=False)
-        try:
-            stored, gzipped = read_stored(reader.at, reader)
-        except FileChangedError:
-            stored, gzipped = restarting(partial(read_stored, reader.at))
+        stored, gzipped = read_stored(reader, restart=True)
         return _Encoded(reader.at, stored) if gzipped else stored
     except OpError as error:
         return error

@@ -25,7 +25,7 @@ def doctor(cli, monkeypatch):
         found = {kind: {} for kind in ("setup", "ok", "failed", "skipped", "advice")}
         for each in map(json.loads, ran.out.splitlines()):
             found[each["kind"]][each["name"]] = each["text"]
-        assert (ran.status, ran.err) == (1 if found["failed"] else 0, "")
+        assert ran.status == (1 if found["failed"] else 0) and "unexpected" not in ran.err
         return found
 
     return run
@@ -81,6 +81,12 @@ def test_it_stops_at_what_every_request_would_meet(doctor, server, monkeypatch):
     server.faults.add(Status(503), times=None)
     found = doctor("--write", server.url())
     assert (list(found["failed"]), found["ok"], "retries" in found["advice"]) == (["stat"], {}, True)
+
+
+def test_a_disk_cache_that_cannot_be_used_is_a_finding(doctor, server):
+    write(".", {"file": b""})
+    tffs.configure(disk_cache="file/cache")
+    assert "TFFS_DISK_CACHE" in doctor(f"tffs://{server.bucket}")["failed"]["disk cache"]
 
 
 def test_a_wrong_variable_is_a_finding(doctor, server, monkeypatch):

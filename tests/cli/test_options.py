@@ -129,6 +129,12 @@ def test_cat_range(cli, server, kind):
         assert cli("cat", "--range", text, path) == (0, expected, "")
 
 
+def test_a_range_of_a_version_and_a_dry_run_of_its_deletion(cli, server):
+    named = f"{server.url('a')}#{server.put('a', b'alpha')['generation']}"
+    assert cli("cat", "-r", "1-2", named).out == "lp"
+    assert (cli("rm", "--dry-run", named).lines, server.get("a")) == ([f"would delete {named}"], b"alpha")
+
+
 def test_cat_range_fetches_little(cli, server):
     server.put("big", b"x" * 8 * MIB)
     assert cli("cat", "-r", "5000000-5000009", server.url("big")).out == "x" * 10

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 
@@ -43,8 +44,17 @@ def _handle(record: logging.LogRecord) -> None:
     logging.getLogger(record.name).callHandlers(record)  # a plugin may have passed on a library's record
 
 
+class _ToStandardError(logging.Handler):
+    """To the stream of the moment, since a program may replace it after this module is imported."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(AttributeError, OSError, ValueError):  # there is none, or it is broken or closed
+            sys.stderr.write(f"{self.format(record)}\n")
+            sys.stderr.flush()
+
+
 def _show(level: int) -> logging.Handler:
-    handler = logging.StreamHandler()
+    handler = _ToStandardError()
     handler.setFormatter(_FORMAT)
     log.addHandler(handler)
     log.setLevel(level)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import sys
+from logging import DEBUG
 from typing import TYPE_CHECKING
+
+from tffs._base.log import log
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -15,7 +18,8 @@ class Bar:
     """Until the total is known it pulses."""
 
     def __init__(self, *, wanted: bool = True) -> None:
-        self._display = _display() if wanted and sys.stderr.isatty() else None
+        shown = wanted and sys.stderr.isatty() and not log.isEnabledFor(DEBUG)  # the log's lines would tear it
+        self._display = _display() if shown else None
 
     def __enter__(self) -> Bar:
         if self._display is not None:

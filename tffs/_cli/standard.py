@@ -75,15 +75,17 @@ def leave_ascii_locale() -> None:
 
 
 def prepare() -> None:
-    """Replace Python's own three streams. One that the calling program has replaced is kept."""
+    """Replace Python's own three streams. Those of Windows, and one that the calling program has replaced, are kept."""
     codecs.register_error(_AS_BYTES, _as_bytes)
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         stream = getattr(sys, name)
         if stream is None:
             _closed.add(number)
             _occupy(number)
-        if stream is getattr(sys, f"__{name}__"):
+        if stream is None or (os.name == "posix" and stream is getattr(sys, f"__{name}__")):
             setattr(sys, name, _text(number, stream))
+        elif number == 1 and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace" if stream.isatty() else _AS_BYTES)
 
 
 def standard_input() -> IO[bytes]:

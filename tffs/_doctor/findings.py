@@ -40,10 +40,11 @@ def setup(mount: Mount) -> Iterator[Finding]:
         return
     yield Finding("setup", "block cache", f"{shared.cache_size / MIB:g} MiB")
     yield Finding("setup", "stat cache", f"{store.settings.stat_ttl:g} s")
-    if shared.disk_cache is None:
+    if shared.disk_cache is None or not shared.disk_cache_size:
         yield Finding("setup", "disk cache", "off")
     else:
         try:
+            caching.working_cache()
             used = f"{caching.usage().space / MIB:.0f} of {shared.disk_cache_size / MIB:.0f} MiB used"
             yield Finding("setup", "disk cache", f"{shared.disk_cache}, {used}")
         except OSError as error:

@@ -158,13 +158,15 @@ class Calls:
             if current.get() is None:  # a thread of the program's own
                 waited.seconds += now - entered
             if request.sent and not (request.cancelled or request.backing_off):
-                self._latencies.append((now - request.started) / request.sent)
+                ended = now if sent is None else request.replied or now  # a pipeline's reply waits for its turn
+                self._latencies.append((ended - request.started) / request.sent)
             if request.sent and request.trace is not None:
                 self._log(request, request.trace, now)
 
     def may_pipeline(self, path: str) -> bool:
-        """Not if the request has to wait for its turn, and not while each request is to have a line in the log."""
-        return self._throttles.of(self.errors.scheme, path).has_room() and not log.isEnabledFor(DEBUG)
+        """Not if the request has to wait for its turn or for bandwidth, or is to have a line in the log."""
+        has_room = self.link.pacer is None and self._throttles.of(self.errors.scheme, path).has_room()
+        return has_room and not log.isEnabledFor(DEBUG)
 
     def sent_read(self, path: str, finish: Callable[[], _T], call: Callable[[], _T]) -> Request[_T]:
         """A read that a pipeline has sent, in flight until `release`. It runs `finish`, and its hedge runs `call`."""
@@ -201,9 +203,9 @@ class Calls:
         """One line for the whole call, unless the driver describes its requests itself."""
         if trace.reported or not (request.done or self._counts_requests):
             return
-        failure = request.error if request.done else CancelledError("")
+        status = trace.failure or ("ok" if request.done and request.error is None else CancelledError.__name__)
         size = trace.received if request.kind is not None else request.size
-        trace.write("ok" if failure is None else type(failure).__name__, now - request.started, size, trace.span)
+        trace.write(status, now - request.started, size, trace.span)
 
     def _run_elsewhere(self, request: Request[_T]) -> None:
         """This thread only waits. On the main thread, that keeps Ctrl-C and signal handlers out of the driver's code.
@@ -219,6 +221,8 @@ class Calls:
     def _failure(self, request: Request[_T], path: str) -> OpError:
         assert isinstance(request.error, Exception)
         error, request.error = self.errors.translate(request.error, path), None  # its traceback will hold the request
+        if request.trace is not None:
+            request.trace.failure = type(error).__name__
         if not error._final:  # or `Context.retry` has seen it
             self.learn_from(error, request)
         return error

@@ -20,12 +20,14 @@ class Trace:
         retries: how often this call, or the step of it that the driver is at, has been tried before.
         received: the bytes of the body so far.
         reported: the driver has described a request of this call itself.
+        failure: the name of the error's class, if the call has failed.
     """
 
     def __init__(self, operation: str, url: str, span: Span | None, retries: int, *, is_hedge: bool) -> None:
         self.span, self.retries = span, retries
         self.received = 0
         self.reported = False
+        self.failure: str | None = None
         self._operation, self._url, self._is_hedge = operation, url, is_hedge
 
     def write(self, status: object, seconds: float, size: int, span: Span | None, step: str | None = None) -> None:

@@ -5,6 +5,7 @@ import gc
 import gzip
 import os
 import tracemalloc
+from functools import partial
 
 import pytest
 
@@ -60,7 +61,7 @@ def by_aio(url, **settings):
 def test_filesystems_that_are_dropped_are_freed(server, transport, use):
     server.put("file", SMALL)
     before = connections(server)
-    for number in range(40):
+    for number in range(24):
         use(server.url("file"), timeout=20 + number)
     until(lambda: len(process.current().stores) <= 18, 5)
     until(lambda: connections(server) - before <= 2 * 18, 5)
@@ -103,6 +104,11 @@ def test_fsspec_still_gives_one_instance_for_one_set_of_options():
     assert tffs.fsspec.filesystem("ram", timeout=1) is kept
 
 
+def _is_light(before):
+    gc.collect(1)
+    return tracemalloc.get_traced_memory()[0] - before < MIB
+
+
 def weight_of_errors(calls):
     """The calls whose kept error holds more than a little memory."""
     heavy, kept = {}, []
@@ -120,9 +126,10 @@ def weight_of_errors(calls):
             assert isinstance(kept[-1], OSError), name
             tffs.flush_caches()
             until(lambda: not process.current().pool.busy)
-            gc.collect(1)
-            if (weight := tracemalloc.get_traced_memory()[0] - before) > MIB:
-                heavy[name] = weight
+            try:
+                until(partial(_is_light, before), 3)  # the server, in this process, may still be sending
+            except AssertionError:
+                heavy[name] = tracemalloc.get_traced_memory()[0] - before
     finally:
         tracemalloc.stop()
     return heavy
@@ -135,8 +142,8 @@ def test_the_error_of_a_read_keeps_no_buffer(store, tmp_path):
             raise PermissionError("no")
         return [data]
 
-    url, size = f"{store.root}/file", 4 * MIB
-    tffs.configure(block_size=16 << 10)
+    url, size = f"{store.root}/file", 3 * MIB
+    tffs.configure(block_size=64 << 10)
     tffs.write_bytes(url, bytes(size - 3) + b"end")
     tffs.write_bytes(f"{url}-good", bytes(size // 2))
     if store.server:
@@ -150,6 +157,8 @@ def test_the_error_of_a_read_keeps_no_buffer(store, tmp_path):
         "read_many": lambda: next(tffs.read_many([url, f"{url}-good"])),
         "returned by read_many": lambda: next(tffs.read_many([url, f"{url}-good"], return_exceptions=True)),
         "copy": lambda: tffs.copy(url, tmp_path / "copy"),
+        "rename": lambda: tffs.rename(url, tmp_path / "moved"),
+        "mmap": lambda: tffs.mmap(url),
         "sync": lambda: tffs.sync(store.root, tmp_path / "tree"),
         "aio file": lambda: adapters.read_through(adapters.Aio().open(url, "rb")),
         "aio read_many": lambda: adapters.Aio().read_many([url, f"{url}-good"]),

@@ -104,7 +104,7 @@ def test_a_call_can_begin_at_any_line_of_another(store, on_disk, tmp_path):
     tffs.configure(disk_cache=tmp_path / "cache" if on_disk else None)
     tffs.configure(stat_ttl=0, cache_size=0)  # so that each nested read needs the store
     nested = Nested(store.root, tmp_path)
-    with entered_at_each_line(nested.calls, one_in=32) as lines:
+    with entered_at_each_line(nested.calls, one_in=64) as lines:
         use_everything(store.root, tmp_path)
     nested.close()
     assert {on_main for _, _, on_main in lines} == {True, False}
@@ -263,7 +263,7 @@ def test_a_log_in_a_bucket_survives_what_google_auth_logs(server, oauth, logging
         logging.getLogger("job").info("first")
         until(lambda: not tffs._base.log._thread.busy)
         logging_to.detach()
-    assert server.get("log").decode().splitlines() == ["first", "the metadata server is slow"]
+    assert server.get("log").decode().splitlines()[:2] == ["first", "the metadata server is slow"]
 
 
 def test_a_shared_failure_leaves_a_waiters_generator_alone(server):

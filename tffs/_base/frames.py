@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from typing import ParamSpec, TypeVar
 
 from tffs.errors import OpError
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 def from_signal_handler(error: BaseException) -> bool:
@@ -38,6 +45,21 @@ def release_frames(error: BaseException, earlier: BaseException | None) -> None:
                 each.add_note("".join(["Raised at:\n", *traceback.format_tb(each.__traceback__)]).rstrip())
             each.__traceback__ = None
             chain += each.__cause__, each.__context__
+
+
+def releasing_frames(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """`release_frames` for whatever a function raises."""
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **options: _P.kwargs) -> _T:
+        earlier = sys.exception()
+        try:
+            return function(*args, **options)
+        except BaseException as error:
+            release_frames(error, earlier)
+            raise
+
+    return call
 
 
 def own_copy(error: BaseException) -> BaseException:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from tffs._base.frames import release_frames
+from tffs._base.frames import release_frames, releasing_frames
 from tffs._base.settings import MIB
 from tffs._files.reader import Reader, gunzip, read_stored
 from tffs._files.restart import restarting
@@ -40,15 +40,11 @@ def read_bytes(at: Location, raw: bool, known: Stat | None = None) -> bytes:
         raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
 
 
+@releasing_frames
 def read_ranges(at: Location, ranges: Iterable[Range], raw: bool, known: Stat | None = None) -> list[bytes]:
     slices = [_slice(at, pair) for pair in ranges]
     read = partial(_read_ranges, at, slices, raw, known)
-    earlier = sys.exception()
-    try:
-        return restarting(read) if known is None else read()
-    except BaseException as error:
-        release_frames(error, earlier)
-        raise
+    return restarting(read) if known is None else read()
 
 
 def _slice(at: Location, pair: Range) -> slice:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import IO
 
 from tffs._base.cancellation import check_cancelled
+from tffs._base.frames import releasing_frames
 from tffs._base.settings import MIB
 from tffs._files import attributes, directories, paths, resume, versions
 from tffs._files.reader import Reader
@@ -65,6 +66,7 @@ def copy(
     restarting(attempt)
 
 
+@releasing_frames
 def copy_version(source: Location, stat: Stat, target: Location, options: CreateOptions, advance: Advance) -> Stat:
     """Copy the version that `stat` describes, or raise FileChangedError. The target appears whole or not at all."""
     stat = source.store.complete(stat)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from tffs._base.frames import from_signal_handler
 from tffs._base.log import log
 from tffs._cache.disk import layout
 from tffs._cache.disk.directory import SHARDS, Directory, mark_used, space_for
@@ -54,10 +55,11 @@ class DiskCache:
             file = directory.open(layout.file_name(key))
             try:
                 found = layout.read(file, key, path, start, stop, into)
-                try:  # noqa: SIM105 - `suppress` would slow every hit down
+                try:
                     mark_used(file)
-                except OSError:  # a read-only cache still serves
-                    pass
+                except OSError as error:  # a read-only cache still serves
+                    if from_signal_handler(error):
+                        raise
                 return found
             finally:
                 os.close(file)
@@ -168,6 +170,8 @@ class DiskCache:
             self._fail(error)
 
     def _fail(self, error: OSError) -> None:
+        if from_signal_handler(error):
+            raise error
         self._resume_at = time.monotonic() + _PAUSE_SECONDS
         self._evictor, self.failed = None, True
         if self._turns.pop("warn", False):

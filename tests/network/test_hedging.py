@@ -7,12 +7,14 @@ import pytest
 import tffs
 from tests.core.conftest import until
 from tests.support.faults import Gate, Stall
+from tffs import _mounts
 from tffs._base.counters import Counters
 from tffs._store import hedging
+from tffs._store.calls import Call
 from tffs._store.hedging import Hedger, Request
 from tffs._store.link import Link
 from tffs._store.throttle import Throttle
-from tffs.errors import ThrottledError
+from tffs.errors import ThrottledError, UnavailableError
 from tffs_ram import RamDriver
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -35,6 +37,9 @@ class Simulation:
 
     def submit(self, call):
         return hedging.Task(call)
+
+    def start(self, task):
+        return task
 
     def send(self, kind="read", size=0):
         request = Request(int, self.throttle, kind, size, int)
@@ -158,6 +163,18 @@ def test_a_hedge_asks_only_for_the_rest_of_a_body_and_on_the_same_version(server
     assert MIB + 500_000 < int(rest.range[6:].split("-")[0]) <= MIB + 600_000
     assert rest.query["generation"] == server.resource("d/f")["generation"]
     assert tffs.stats()["retries"] == 0
+
+
+def test_a_last_hedge_that_fails_is_not_taken_for_a_broken_upload(server):
+    def breaks():
+        raise UnavailableError("the connection was reset")
+
+    calls = _mounts.default("gs").store._calls
+    last = Call("bucket/name", breaks, "read", hedged=True, size=8 << 20).hedge(0).hedge(0)
+    for _ in range(2):
+        with pytest.raises(UnavailableError):
+            calls.once(last)
+    assert calls.link.upload_limit.size is None
 
 
 def test_the_setting_turns_hedging_off(server, warm):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tffs._base import uri
 from tffs._base.process import Process
@@ -16,7 +16,7 @@ from tffs._cache.blocks import BlockCache, CachedFile, Range
 from tffs._cache.invalidation import InvalidationLog, Stamp
 from tffs._cache.readahead import ReadAhead
 from tffs._cache.stat import Entry, Owner, StatCache, VersionOwner
-from tffs._store.calls import Calls
+from tffs._store.calls import Call, Calls
 from tffs._store.download import Piece
 from tffs._store.pipeline import ReadPipeline, SentRead
 from tffs._store.source import Segment, Source
@@ -27,6 +27,8 @@ from tffs.plugin import CreateOptions, Driver, ListOptions, Stat
 if TYPE_CHECKING:
     from tffs._cache.disk.cache import DiskCache
     from tffs._cache.disk.tier import DiskTier
+
+_T = TypeVar("_T")
 
 _EVERYTHING = ListOptions()
 
@@ -228,11 +230,12 @@ class CachedStore(Store):
                 if source.is_dir:
                     self.invalidate_tree(f"{each.removesuffix('/')}/")
 
-    def delete(self, path: str, version: str | None) -> None:
+    def rename_tree(self, source: str, target: str) -> None:
         try:
-            super().delete(path, version)
+            super().rename_tree(source, target)
         finally:
-            self.invalidate(path)
+            self.invalidate_tree(source)
+            self.invalidate_tree(target)
 
     def delete_many(self, files: Sequence[Stat]) -> dict[str, OpError]:
         try:
@@ -241,10 +244,16 @@ class CachedStore(Store):
             for file in files:
                 self.invalidate(file.path)
 
-    def _publish(self, path: str, options: CreateOptions, attempt: Callable[[], Stat], *args: Any, **more: Any) -> Stat:
-        sent = self._log.stamp()
+    def _change(self, call: Call[_T], find_result: Callable[[], _T | None]) -> _T:
         try:
-            stat = super()._publish(path, options, attempt, *args, **more)
+            return super()._change(call, find_result)
+        finally:
+            self.invalidate(call.path)
+
+    def _publish(self, call: Call[Stat], *args: Any, **options: Any) -> Stat:
+        path, sent = call.path, self._log.stamp()
+        try:
+            stat = super()._publish(call, *args, **options)
             stamp = self._log.record_commit(self.scheme, path, sent)
         except BaseException:
             self.invalidate(path)

@@ -6,11 +6,11 @@ import importlib
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from logging import DEBUG
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tffs._base.cancellation import Watch, check_cancelled, current
 from tffs._base.counters import REQUESTS_OF, waited
@@ -32,6 +32,40 @@ from tffs.plugin import Driver, Transfer
 _T = TypeVar("_T")
 
 _HEDGES = 2  # of one try: its own hedge, and that one's
+
+
+@dataclass(slots=True)
+class Call(Generic[_T]):
+    """A call of a driver, with what hedging, the counters and the log need to know of it.
+
+    Attributes:
+        operation: one of `counters.OPERATIONS`.
+        hedged: it is a read, a stat or a listing that is safe to make twice at once.
+        size: the bytes that it downloads or uploads, if that is known.
+        span: the range of a read, for the log.
+        rest: does what `run` does, less a number of bytes that have arrived.
+        counted: False if it only goes on with an earlier call.
+        depth: 1 for a hedge, and 2 for the hedge of a hedge.
+    """
+
+    path: str
+    run: Callable[[], _T]
+    operation: str = "other"
+    _: KW_ONLY
+    hedged: bool = False
+    size: int = 0
+    span: Span | None = None
+    rest: Callable[[int], _T] | None = None
+    counted: bool = True
+    depth: int = 0
+
+    def hedge(self, arrived: int) -> Call[_T]:
+        """The same call, for what is missing once this many bytes have arrived."""
+        hedge = replace(self, depth=self.depth + 1)
+        if (rest := self.rest) is not None:
+            hedge.run, hedge.rest = partial(rest, arrived), lambda more: rest(arrived + more)
+            hedge.size, hedge.span = self.size - arrived, self.span and (self.span[0] + arrived, self.span[1])
+        return hedge
 
 
 class Calls:
@@ -67,66 +101,33 @@ class Calls:
         except Exception as error:
             raise self.errors.translate(error, path)  # noqa: B904 - translate sets the cause
 
-    def retry(
-        self,
-        path: str,
-        call: Callable[[], _T],
-        kind: str | None = None,
-        *,
-        operation: str | None = None,
-        span: Span | None = None,
-        sent: Request[_T] | None = None,
-    ) -> _T:
-        """A call that is safe to repeat. With a `kind`, it is also safe to make twice at once."""
+    def retry(self, call: Call[_T], sent: Request[_T] | None = None) -> _T:
+        """A call that is safe to repeat. `sent` is its first try, as in `once`."""
         backoff: Backoff | None = None
         while True:
             try:
-                return self.once(
-                    path, call, kind, operation=operation, span=span, retries=backoff.tries if backoff else 0, sent=sent
-                )
+                return self.once(call, backoff.tries if backoff else 0, sent)
             except OpError as error:
                 sent = None
                 backoff = backoff or Backoff(self.policy)
                 if not backoff.pause(error):
                     raise
 
-    def once(
-        self,
-        path: str,
-        call: Callable[[], _T],
-        kind: str | None = None,
-        size: int = 0,
-        rest: Callable[[int], _T] | None = None,
-        *,
-        counted: bool = True,
-        hedges_left: int = _HEDGES,
-        operation: str | None = None,
-        span: Span | None = None,
-        retries: int = 0,
-        sent: Request[_T] | None = None,
-    ) -> _T:
-        """One try. For a remote store that is a request, under the bucket's limit and hedged if it has a `kind`.
+    def once(self, call: Call[_T], retries: int = 0, sent: Request[_T] | None = None) -> _T:
+        """One try. For a remote store that is a request, under the bucket's limit.
 
         Args:
-            size: the bytes that the call downloads, or without a `kind` uploads, if that is known.
-            rest: does what `call` does, less a number of bytes that have arrived.
-            counted: False for a call that goes on with an earlier one.
-            operation: one of `counters.OPERATIONS`, if not the `kind`.
-            span, retries: for the log, the range of a read and the number of earlier tries.
+            retries: the number of earlier tries, for the log.
             sent: this try, if a pipeline has sent it and has its reply.
         """
+        path, operation, counted = call.path, call.operation, call.counted
         if not self.remote:
-            return self.direct(path, call)
-        if (request := sent) is None:
-            again = partial(self._again, path, call, kind, size, rest, span, hedges_left - 1)
-            request = Request(
-                call, self._throttles.of(self.errors.scheme, path), kind if hedges_left else None, size, again
-            )
-        throttle = request.throttle
-        request.operation = operation = operation or kind or "other"
+            return self.direct(path, call.run)
+        request = sent or self._request(call, call.run)
+        throttle, request.operation = request.throttle, operation
         self.logging = log.isEnabledFor(DEBUG)
         if self.logging:
-            request.trace = Trace(operation, self.errors.url(path), span, retries, is_hedge=hedges_left < _HEDGES)
+            request.trace = Trace(operation, self.errors.url(path), call.span, retries, is_hedge=call.depth > 0)
         entered = time.monotonic()
         try:
             if sent is None:
@@ -137,7 +138,7 @@ class Calls:
                 self.counts["requests"] += 1
                 self.counts[REQUESTS_OF[operation]] += 1
             with Watch(request):
-                if on_main_thread() or not (self.interruptible or kind is None):
+                if on_main_thread() or (call.hedged and not self.interruptible):
                     self._run_elsewhere(request)
                 else:
                     request.run()
@@ -147,7 +148,7 @@ class Calls:
             if request.error is not None:
                 raise self._failure(request, path)
             if counted:
-                self.policy.reached |= kind is not None  # any other call may have made no request
+                self.policy.reached |= call.hedged  # any other call may have made no request
                 self._hedger.note_success(request)
                 throttle.note_success()
             return request.result()
@@ -168,10 +169,9 @@ class Calls:
         has_room = self.link.pacer is None and self._throttles.of(self.errors.scheme, path).has_room()
         return has_room and not log.isEnabledFor(DEBUG)
 
-    def sent_read(self, path: str, finish: Callable[[], _T], call: Callable[[], _T]) -> Request[_T]:
+    def sent_read(self, call: Call[_T], finish: Callable[[], _T]) -> Request[_T]:
         """A read that a pipeline has sent, in flight until `release`. It runs `finish`, and its hedge runs `call`."""
-        again = partial(self._again, path, call, "read", 0, None, None, _HEDGES - 1)
-        request = Request(finish, self._throttles.of(self.errors.scheme, path), "read", 0, again)
+        request = self._request(call, finish)
         request.throttle.enter(request, 0)
         self._hedger.add(request)
         return request
@@ -195,7 +195,7 @@ class Calls:
         """Adapt to a try that has failed: send fewer requests at once, or fewer bytes in each."""
         if isinstance(error, UnavailableError) and error.overloaded:
             request.throttle.note_refusal(error, in_flight=request in request.throttle)
-        elif request.kind is None and may_have_applied(error):
+        elif request.operation == "write" and may_have_applied(error):
             limit = self.link.upload_limit
             limit.note_failure(min(request.size, limit.size or request.size))
 
@@ -204,7 +204,7 @@ class Calls:
         if trace.reported or not (request.done or self._counts_requests):
             return
         status = trace.failure or ("ok" if request.done and request.error is None else CancelledError.__name__)
-        size = trace.received if request.kind is not None else request.size
+        size = trace.received if request.operation == "read" else request.size
         trace.write(status, now - request.started, size, trace.span)
 
     def _run_elsewhere(self, request: Request[_T]) -> None:
@@ -227,23 +227,10 @@ class Calls:
             self.learn_from(error, request)
         return error
 
-    def _again(
-        self,
-        path: str,
-        call: Callable[[], _T],
-        kind: str | None,
-        size: int,
-        rest: Callable[[int], _T] | None,
-        span: Span | None,
-        hedges_left: int,
-        arrived: int,
-    ) -> _T:
-        """A hedge. It can straggle too, and is then hedged in turn."""
-        if rest is None:
-            return self.once(path, call, kind, hedges_left=hedges_left, span=span)
-        remainder, later = partial(rest, arrived), lambda more: rest(arrived + more)
-        span = span and (span[0] + arrived, span[1])
-        return self.once(path, remainder, kind, size - arrived, later, hedges_left=hedges_left, span=span)
+    def _request(self, call: Call[_T], run: Callable[[], _T]) -> Request[_T]:
+        kind = call.operation if call.hedged and call.depth < _HEDGES else None
+        throttle = self._throttles.of(self.errors.scheme, call.path)
+        return Request(run, throttle, kind, call.size, lambda arrived: self.once(call.hedge(arrived)))
 
 
 class _Context:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
 
-from tffs._store.calls import Calls
+from tffs._store.calls import Call, Calls
 from tffs._store.retry import Backoff, may_have_applied
 from tffs.errors import (
     CancelledError,
@@ -74,22 +74,18 @@ def is_result(stat: Stat, options: CreateOptions, size: int, crc: int | None) ->
 
 def retry_change(
     calls: Calls,
-    path: str,
-    attempt: Callable[[], _T],
+    call: Call[_T],
     find_result: Callable[[], _T | None],
     *,
-    operation: str = "other",
     look_first: bool = False,
     repeatable: bool = True,
-    sending: int = 0,
 ) -> _T:
     """Retry a change. If it ends in an error after an ambiguous failure, look whether it was applied after all.
 
     Args:
         find_result: gives the result if the store shows that this very change was applied, and else None.
         look_first: look before each retry too, for a change that must not be applied twice.
-        repeatable: False for an attempt that does its own retrying, and can be made only once.
-        sending: the bytes that the attempt uploads.
+        repeatable: False for a call that does its own retrying, and can be made only once.
     """
     backoff = Backoff(calls.policy)
     ambiguous: OpError | None = None
@@ -99,7 +95,7 @@ def retry_change(
                 with suppress(PermissionDeniedError):  # an account may be allowed to write and not to read
                     if (result := find_result()) is not None:
                         return result
-            return calls.once(path, attempt, None, sending, operation=operation, retries=backoff.tries)
+            return calls.once(call, backoff.tries)
         except OpError as error:
             failure = error
         if ambiguous is None and calls.remote and may_have_applied(failure):
@@ -114,10 +110,10 @@ def retry_change(
             result = find_result()
         except OpError as error:
             if not backoff.pause(error):
-                raise _unknown(calls, path, ambiguous, error) from error
+                raise _unknown(calls, call.path, ambiguous, error) from error
         else:
             if result is None:
-                raise _unknown(calls, path, ambiguous, failure) from failure
+                raise _unknown(calls, call.path, ambiguous, failure) from failure
             return result
 
 

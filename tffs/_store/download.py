@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tffs._base.cancellation import check_cancelled
-from tffs._store.calls import Calls
+from tffs._store.calls import Call, Calls
 from tffs._store.hedging import Request
 from tffs._store.pipeline import SentRead
 from tffs._store.retry import SLOWEST_PROGRESS, Backoff
@@ -35,8 +35,8 @@ class Downloader:
     def head(self, path: str, start: int, stop: int, sent: SentRead | None = None) -> Head:
         """The current version's stat, and as much of the range as the file has."""
         calls = self._calls
-        receive, first = partial(self._receive_head, path, start, stop), sent.request if sent else None
-        download, pieces, failure = calls.retry(path, receive, "read", span=(start, stop), sent=first)
+        call = Call(path, partial(self._receive_head, path, start, stop), "read", hedged=True, span=(start, stop))
+        download, pieces, failure = calls.retry(call, sent.request if sent else None)
         stat = download.stat
         if calls.link.pacer is not None:  # afterwards, since the size was not known
             calls.link.pacer.wait_for(sum(len(piece) for _, piece in pieces))
@@ -50,14 +50,14 @@ class Downloader:
     def request_for(self, sent: SentRead) -> Request[Any]:
         """The first try of `head`, for a read that a pipeline has sent."""
         receive = partial(self._receive_head, sent.path, 0, sent.stop)
-        return self._calls.sent_read(sent.path, partial(receive, sent), receive)
+        return self._calls.sent_read(Call(sent.path, receive, "read", hedged=True), partial(receive, sent))
 
     def range(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
         """Bytes [start, stop) of that version. With `into`, they are put there, and that is the result."""
         return self._complete(stat, start, stop, [], Backoff(self._calls.policy), into)
 
     def require_version(self, stat: Stat) -> None:
-        self._calls.retry(stat.path, lambda: self._close(self._begin_pinned(stat, 0, 0, None)), operation="read")
+        self._calls.retry(Call(stat.path, lambda: self._close(self._begin_pinned(stat, 0, 0, None)), "read"))
 
     def _complete(
         self, stat: Stat, start: int, stop: int, pieces: _Pieces, backoff: Backoff, into: memoryview | None
@@ -74,16 +74,10 @@ class Downloader:
             # Only the request that this thread waits out writes into `into`. A hedge has a buffer of its own.
             target = into[position - start : end - start] if into is not None and calls.interruptible else None
             rest = partial(self._receive, stat, position, end, pieces)
+            run, span = partial(rest, 0, target), (position, end)
+            call = Call(stat.path, run, "read", hedged=True, size=end - position, span=span, rest=rest)
             try:
-                calls.once(
-                    stat.path,
-                    partial(rest, 0, target),
-                    "read",
-                    end - position,
-                    rest,
-                    span=(position, end),
-                    retries=backoff.tries,
-                )
+                calls.once(call, backoff.tries)
             except UnavailableError as error:
                 failure = error
             ordered, position = _in_order(pieces, start)

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from itertools import islice
 
-from tffs._store.calls import Calls
+from tffs._store.calls import Call, Calls
 from tffs._store.ranges import RangeListing
 from tffs._store.retry import Backoff
 from tffs.errors import AbortedError, OpError, UnimplementedError
@@ -90,13 +90,13 @@ def _attempt(
         source = iter(begin())
         return source, list(islice(source, 1))
 
-    source, taken = calls.once(prefix, first, "list", retries=retries)
+    source, taken = calls.once(Call(prefix, first, "list", hedged=True), retries)
     count = wanted = 1
     while len(taken) == wanted:
         yield from taken
         taken, wanted = [], min(batch, 9 * count)  # batches end where pages of a round size do
         try:
-            calls.once(prefix, partial(taken.extend, islice(source, wanted)), counted=False, operation="list")
+            calls.once(Call(prefix, partial(taken.extend, islice(source, wanted)), "list", counted=False))
         except OpError:
             yield from taken.copy()
             raise

@@ -14,7 +14,7 @@ from itertools import islice, takewhile
 
 from tffs._base.pool import Task
 from tffs._store import cuts
-from tffs._store.calls import Calls
+from tffs._store.calls import Call, Calls
 from tffs.plugin import Page, RangeOptions, Stat
 
 PAGES_AHEAD = 32
@@ -148,7 +148,7 @@ def _fetch(
 ) -> Page:
     """One page: checked, sorted, and without what is out of its range or has been listed."""
     errors = calls.errors
-    page = calls.retry(prefix, partial(list_range, prefix, options), "list")
+    page = calls.retry(Call(prefix, partial(list_range, prefix, options), "list", hedged=True))
     if not isinstance(page, Page) or not isinstance(page.entries, Sequence):
         raise errors.plugin_error(f"gave a {type(page).__name__} where a Page with a list of entries is due", prefix)
     if page.token is not None and page.token == options.token:

@@ -15,7 +15,7 @@ from tffs._base import uri
 from tffs._base.cancellation import check_cancelled
 from tffs._base.registry import implements
 from tffs._store import commit, listing
-from tffs._store.calls import Calls
+from tffs._store.calls import Call, Calls
 from tffs._store.download import Downloader, Head, Piece
 from tffs._store.pipeline import ReadPipeline
 from tffs._store.source import Source
@@ -139,11 +139,11 @@ class Store(VersionCalls):
         self._calls.direct(path, self._driver.check_access, path)
 
     def real_path(self, path: str) -> str:
-        """The one spelling of a place, with a final slash."""
+        """The one spelling of a path, with a final slash."""
         return uri.as_directory(self._calls.direct(path, self._driver.resolve, path))
 
     def signed_url(self, path: str, options: SignOptions) -> str:
-        return self._calls.retry(path, partial(self._driver.signed_url, path, options))
+        return self._calls.retry(Call(path, partial(self._driver.signed_url, path, options)))
 
     # Stats and listings
 
@@ -152,8 +152,8 @@ class Store(VersionCalls):
         return self.fresh_stat(path)
 
     def fresh_stat(self, path: str, *, of_link: bool = False) -> Stat:
-        call = self._driver.lstat if of_link else self._driver.stat
-        return self._errors.checked(self._calls.retry(path, partial(call, path), "stat"), path)
+        call = Call(path, partial(self._driver.lstat if of_link else self._driver.stat, path), "stat", hedged=True)
+        return self._errors.checked(self._calls.retry(call), path)
 
     def find(self, path: str) -> Stat | None:
         """A fresh stat, or None for a missing path."""
@@ -163,8 +163,8 @@ class Store(VersionCalls):
             return None
 
     def stat_version(self, path: str, version: str) -> Stat:
-        call = partial(self._driver.stat_version, path, version)
-        return self._errors.checked(self._calls.retry(path, call, "stat"), path)
+        call = Call(path, partial(self._driver.stat_version, path, version), "stat", hedged=True)
+        return self._errors.checked(self._calls.retry(call), path)
 
     def complete(self, stat: Stat) -> Stat:
         """`stat` with the checksum and the true size, if a listing has left them out."""
@@ -185,7 +185,8 @@ class Store(VersionCalls):
         return listing.entries(self._calls, prefix, options, whole, list_range)
 
     def list_siblings(self, prefixes: Sequence[str]) -> Mapping[str, Sequence[Stat]]:
-        found = self._calls.retry(prefixes[0], lambda: dict(self._driver.list_siblings(prefixes)), "list")
+        call = Call(prefixes[0], lambda: dict(self._driver.list_siblings(prefixes)), "list", hedged=True)
+        found = self._calls.retry(call)
         for prefix, stats in found.items():
             for stat in stats:
                 self._errors.checked(stat, prefix, listed=True)
@@ -210,7 +211,7 @@ class Store(VersionCalls):
         """None if the driver cannot map this file."""
         with suppress(UnimplementedError):
             if "mmap" in self.capabilities:
-                return self._calls.retry(path, partial(self._driver.mmap, path))
+                return self._calls.retry(Call(path, partial(self._driver.mmap, path)))
         return None
 
     def open_current(self, path: str, start: int, stop: int | None) -> Source:
@@ -272,14 +273,11 @@ class Store(VersionCalls):
                     upload.abort()
                 raise
 
-        return self._sending(
-            len(data), partial(self._publish, path, options, attempt, len(data), crc, sending=len(data))
-        )
+        call = Call(path, attempt, "write", size=len(data))
+        return self._sending(len(data), partial(self._publish, call, options, len(data), crc))
 
     def begin_upload(self, path: str, options: CreateOptions) -> OpenUpload:
-        return OpenUpload(
-            path, options, self._calls.retry(path, partial(self._create, path, options), operation="write")
-        )
+        return OpenUpload(path, options, self._calls.retry(Call(path, partial(self._create, path, options), "write")))
 
     def resume_upload(self, path: str, key: str, options: CreateOptions) -> OpenUpload | None:
         """An upload with the bytes of an unfinished one that had this key. None if the driver cannot keep any."""
@@ -299,27 +297,27 @@ class Store(VersionCalls):
     def write_upload(self, upload: OpenUpload, data: Piece) -> None:
         """Only an upload from `resume_upload` takes a view."""
         self._pace(len(data))
-        call = partial(upload._in_turn, upload._upload.write, data)
-        self._sending(len(data), partial(self._calls.once, upload.path, call, None, len(data), operation="write"))
+        call = Call(upload.path, partial(upload._in_turn, upload._upload.write, data), "write", size=len(data))
+        self._sending(len(data), partial(self._calls.once, call))
 
     def commit_upload(self, upload: OpenUpload, size: int, crc: int | None, last_chunk: int) -> Stat:
         """`size` and `crc` cover all its bytes. A driver may have kept the last chunk to send with the commit."""
-        attempt = partial(upload._in_turn, upload._upload.commit)
-        return self._publish(upload.path, upload.options, attempt, size, crc, repeatable=False, sending=last_chunk)
+        call = Call(upload.path, partial(upload._in_turn, upload._upload.commit), "write", size=last_chunk)
+        return self._publish(call, upload.options, size, crc, repeatable=False)
 
     def abort_upload(self, upload: OpenUpload) -> None:
         with suppress(OpError):  # an upload that was never committed does no harm
-            self._calls.once(upload.path, partial(upload._in_turn, upload._upload.abort), operation="write")
+            self._calls.once(Call(upload.path, partial(upload._in_turn, upload._upload.abort), "write"))
 
     def copy(self, source: Stat, path: str, options: CreateOptions) -> Stat:
         attempt = partial(self._driver.copy, source, path, replace(options, idempotency_key=self._new_key()))
-        return self._publish(path, options, attempt, source.size, source.crc32c, operation="copy")
+        return self._publish(Call(path, attempt, "copy"), options, source.size, source.crc32c)
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions, crc: int | None) -> Stat:
         if not commit.is_conditional(options) and self.supports_metadata:
             options = commit.with_token(options)  # the first success may delete the parts, so it cannot be repeated
         attempt = partial(self._driver.compose, parts, path, replace(options, idempotency_key=self._new_key()))
-        return self._publish(path, options, attempt, sum(part.size for part in parts), crc, operation="compose")
+        return self._publish(Call(path, attempt, "compose"), options, sum(part.size for part in parts), crc)
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
         options = replace(options, idempotency_key=self._new_key())
@@ -334,7 +332,7 @@ class Store(VersionCalls):
             return (gone and arrived is not None and commit.has_content(arrived, source.size, source.crc32c)) or None
 
         try:
-            commit.retry_change(self._calls, source.path, attempt, was_applied, operation="move")
+            commit.retry_change(self._calls, Call(source.path, attempt, "move"), was_applied)
         except PermissionDeniedError:
             if self.remote and self.find(source.path) is None:  # GCS refuses the move of a source that is missing
                 raise NotFoundError("it was deleted before it could be moved", self.url(source.path)) from None
@@ -342,11 +340,7 @@ class Store(VersionCalls):
 
     def rename_tree(self, source: str, target: str) -> None:
         """Made once: only the driver can tell whether a try whose reply was lost is still running."""
-        try:
-            self._calls.once(source, partial(self._driver.rename_tree, source, target), operation="move")
-        finally:
-            self.invalidate_tree(source)
-            self.invalidate_tree(target)
+        self._calls.once(Call(source, partial(self._driver.rename_tree, source, target), "move"))
 
     def delete(self, path: str, version: str | None) -> None:
         """Delete a file. With a version, a retry cannot delete a newer one."""
@@ -362,7 +356,7 @@ class Store(VersionCalls):
             stat = self._peek(path)
             return stat is None or (version is not None and stat.version != version) or None
 
-        commit.retry_change(self._calls, path, attempt, was_applied, operation="delete")
+        self._change(Call(path, attempt, "delete"), was_applied)
 
     def delete_many(self, files: Sequence[Stat]) -> dict[str, OpError]:
         """Delete a batch, each file at its version. Return the errors by path; a missing file is none."""
@@ -381,19 +375,19 @@ class Store(VersionCalls):
 
     def check_removed(self, prefix: str) -> None:
         if "check_removed" in self.capabilities:
-            self._calls.retry(prefix, partial(self._driver.check_removed, prefix), operation="list")
+            self._calls.retry(Call(prefix, partial(self._driver.check_removed, prefix), "list"))
 
     def mkdir(self, path: str) -> None:
-        self._calls.retry(path, partial(self._driver.mkdir, path))
+        self._calls.retry(Call(path, partial(self._driver.mkdir, path)))
 
     def rmdir(self, path: str) -> None:
-        self._calls.retry(path, partial(self._driver.rmdir, path), operation="delete")
+        self._calls.retry(Call(path, partial(self._driver.rmdir, path), "delete"))
 
     def make_bucket(self, path: str, options: BucketOptions) -> None:
-        self._calls.retry(path, partial(self._driver.make_bucket, path, options))
+        self._calls.retry(Call(path, partial(self._driver.make_bucket, path, options)))
 
     def list_buckets(self, options: BucketOptions) -> Sequence[Stat]:
-        found = self._calls.retry("", lambda: tuple(self._driver.list_buckets(options)), operation="list")
+        found = self._calls.retry(Call("", lambda: tuple(self._driver.list_buckets(options)), "list"))
         return [self._errors.checked(stat, "", listed=True) for stat in found]
 
     def _pace(self, size: int) -> None:
@@ -420,19 +414,15 @@ class Store(VersionCalls):
             link.up.record(size, before, link.moving_time(time.monotonic() - began))
         return result
 
+    def _change(self, call: Call[_T], find_result: Callable[[], _T | None]) -> _T:
+        """Make a call that deletes or alters the file at its path. See `commit.retry_change`."""
+        return commit.retry_change(self._calls, call, find_result)
+
     def _publish(
-        self,
-        path: str,
-        options: CreateOptions,
-        attempt: Callable[[], Stat],
-        size: int,
-        crc: int | None,
-        *,
-        operation: str = "write",
-        repeatable: bool = True,
-        sending: int = 0,
+        self, call: Call[Stat], options: CreateOptions, size: int, crc: int | None, *, repeatable: bool = True
     ) -> Stat:
-        """Make a call that gives `path` new content of this size and checksum, and check what it stored."""
+        """Make a call that gives its path new content of this size and checksum, and check what it stored."""
+        path = call.path
 
         def find_result() -> Stat | None:
             stat = self._peek(path)
@@ -440,16 +430,7 @@ class Store(VersionCalls):
 
         check_cancelled()
         has_token = commit.TOKEN in options.metadata
-        stat = commit.retry_change(
-            self._calls,
-            path,
-            attempt,
-            find_result,
-            operation=operation,
-            look_first=has_token,
-            repeatable=repeatable,
-            sending=sending,
-        )
+        stat = commit.retry_change(self._calls, call, find_result, look_first=has_token, repeatable=repeatable)
         self._errors.checked(stat, path)
         self._calls.policy.reached = True
         if stat.size != size or (None not in (crc, stat.crc32c) and stat.crc32c != crc):
@@ -460,17 +441,13 @@ class Store(VersionCalls):
     def _peek(self, path: str) -> Stat | None:
         """One try at a stat, inside another call's retry loop."""
         try:
-            return self._errors.checked(
-                self._calls.once(path, partial(self._driver.stat, path), operation="stat"), path
-            )
+            return self._errors.checked(self._calls.once(Call(path, partial(self._driver.stat, path), "stat")), path)
         except NotFoundError:
             return None
 
     def _delete_batch(self, files: Sequence[Stat], retries: int) -> Sequence[OpError | None]:
         try:
-            results = self._calls.once(
-                files[0].path, partial(self._driver.delete_many, files), operation="delete", retries=retries
-            )
+            results = self._calls.once(Call(files[0].path, partial(self._driver.delete_many, files), "delete"), retries)
         except UnimplementedError:
             raise
         except OpError as error:

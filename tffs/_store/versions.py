@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from tffs._store import commit, listing
-from tffs._store.calls import Calls
+from tffs._store.calls import Call, Calls
 from tffs.errors import FileChangedError, NotFoundError
 from tffs.plugin import CreateOptions, DeleteOptions, Driver, RangeOptions, Stat, UpdateOptions, VersionOptions
 
@@ -17,7 +18,7 @@ class VersionCalls:
 
     _driver: Driver
     _calls: Calls
-    invalidate: Callable[..., None]
+    _change: Callable[..., Any]
     stat_version: Callable[..., Stat]
     _new_key: Callable[..., str | None]
     _peek: Callable[..., Stat | None]
@@ -40,21 +41,18 @@ class VersionCalls:
 
         def was_applied() -> bool | None:
             try:
-                self._calls.once(path, partial(self._driver.stat_version, path, version), operation="stat")
+                self._calls.once(Call(path, partial(self._driver.stat_version, path, version), "stat"))
             except (FileChangedError, NotFoundError):
                 return True
             return None
 
-        try:
-            commit.retry_change(self._calls, path, attempt, was_applied, operation="delete")
-        finally:
-            self.invalidate(path)
+        self._change(Call(path, attempt, "delete"), was_applied)
 
     def undelete(self, file: Stat, options: CreateOptions) -> Stat:
         """It cannot be given a token, so after a lost reply the result is known by its content and metadata."""
         attempt = partial(self._driver.undelete, file, replace(options, idempotency_key=self._new_key()))
         expected = CreateOptions(metadata=commit.without_token(file.metadata))
-        return self._publish(file.path, expected, attempt, file.size, file.crc32c)
+        return self._publish(Call(file.path, attempt, "write"), expected, file.size, file.crc32c)
 
     def update_attributes(self, file: Stat, options: UpdateOptions) -> Stat:
         attempt = partial(self._driver.update_attributes, file, replace(options, idempotency_key=self._new_key()))
@@ -65,12 +63,7 @@ class VersionCalls:
                 now if now is not None and now != file and now.version == file.version and _has(now, options) else None
             )
 
-        try:
-            return self._calls.errors.checked(
-                commit.retry_change(self._calls, file.path, attempt, find_result), file.path
-            )
-        finally:
-            self.invalidate(file.path)
+        return self._calls.errors.checked(self._change(Call(file.path, attempt), find_result), file.path)
 
 
 def _has(stat: Stat, options: UpdateOptions) -> bool:

@@ -22,6 +22,7 @@ from tffs._base.registry import implements
 from tffs._base.settings import KIB
 from tffs._base.uri import PathArg
 from tffs._mounts import Mount
+from tffs._store.calls import Call
 from tffs.errors import NotFoundError, UnimplementedError
 from tffs.plugin import (
     CreateOptions,
@@ -166,10 +167,10 @@ class Kit:
     # The driver's own methods. Its errors are translated and an outage is retried; nothing else is done for it.
 
     def call(self, method: Callable[..., _T], *args: Any) -> _T:
-        return self._calls.retry(self.at.path, partial(method, *args))
+        return self._calls.retry(Call(self.at.path, partial(method, *args)))
 
     def once(self, method: Callable[..., _T], *args: Any) -> _T:
-        return self._calls.once(self.at.path, partial(method, *args))
+        return self._calls.once(Call(self.at.path, partial(method, *args)))
 
     def direct(self, call: Callable[[], _T]) -> _T:
         """One try on this thread, which the core neither counts nor learns from."""

@@ -11,6 +11,7 @@ from tests.conformance.complete import Complete, CompleteHooks
 from tests.conformance.planted import PLANTED, basics, optional, sizes, trouble, versions  # noqa: F401 - they fill PLANTED
 from tffs.testing import DriverTests
 from tffs.testing._kit import METHODS, Kit
+from tffs.testing._scale import _COUNTS
 
 SMALL = {"many_files": 120, "large_file_size": 4 << 20}
 _found_sound = set()
@@ -28,7 +29,8 @@ class WithHooks(CompleteHooks, DriverTests):
 @pytest.fixture
 def check(serve, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("tffs.testing._machine._PHASES", [Phase.generate])  # to shrink the sequence takes seconds
-    monkeypatch.setattr("tffs.testing._scale._QUICK", 0)  # as on the slowest store
+    monkeypatch.setattr("tffs.testing._scale._COUNTS", dict.fromkeys(_COUNTS, 0))  # as on the slowest store
+    monkeypatch.setattr("tffs.testing._concurrency._MEETING", 30)  # the threads must meet on a busy machine too
 
     def run(driver, rule, case):
         serve(driver)
@@ -70,3 +72,9 @@ def test_the_fault_is_caught_by_its_rule(driver, rule, case, check, monkeypatch)
 def test_every_method_of_a_driver_has_a_planted_fault():
     broken = {name for driver, *_ in PLANTED for name in vars(driver)}
     assert set(METHODS) - broken == {"make_bucket"}  # the kit changes nothing outside its root
+
+
+def test_a_rule_about_several_methods_names_the_one_that_failed(check):
+    with pytest.raises(AssertionError, match="`list_tree`: expected 121 entries, got 100") as caught:
+        check(sizes.TreeStopsAfterAPage, f"test_{sizes.LISTED}", {})
+    assert "Driver method: TreeStopsAfterAPage.list_tree" in caught.value.__notes__

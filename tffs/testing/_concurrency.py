@@ -127,7 +127,7 @@ class ConcurrencyRules:
 
         def write(index: int) -> None:
             for name in (f"own{index}", "shared"):
-                kit.write(name, contents[index])
+                kit.call(kit.write, name, contents[index])  # a store may turn away writes of one name for a moment
             with suppress(FileChangedError):
                 stat, body = kit.read("shared")
                 expect((stat.size, contents.count(body)), (len(body), 1))

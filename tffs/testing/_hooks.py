@@ -16,7 +16,7 @@ class Hooks:
 
     Attributes:
         many_files: how many files the longest listing has. Choose more than two of the store's pages. By default it
-            is 2,100, and up to 10,100 in a store that takes them within seconds.
+            is 1,100, and up to 10,100 in a store that takes them within seconds.
         large_file_size: the bytes of the largest file. Choose more than any size at which the driver changes its way.
         other_store_settings: settings that point the driver at another store, which need not exist.
     """

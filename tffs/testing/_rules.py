@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec
 
@@ -35,17 +35,17 @@ def rule(*methods: str) -> Callable[[Callable[_P, None]], Callable[_P, None]]:
                 with _recording(kit.driver) as calls:
                     test(*args, **kwargs)
             except (Exception, pytest.fail.Exception) as failure:
-                last = list(calls)
+                last, blamed = list(calls), _named_by(failure)
                 if not isinstance(failure, AssertionError | pytest.fail.Exception) and not any(
                     note.startswith("Expected") for note in getattr(failure, "__notes__", ())
                 ):
                     failure.add_note(f"Expected no error, got {failure!r}")
-                if last:
+                if last and not blamed:
                     lines = (f"\n  {name}({path}) {end}" for name, path, end in last)
                     failure.add_note(f"Last calls of the driver:{''.join(lines)}")
                 names = [name.format_map(kwargs) for name in methods] or dict.fromkeys(call[0] for call in last)
                 owner = type(kit.driver).__name__
-                named = ", ".join(name if "." in name else f"{owner}.{name}" for name in _to_blame(failure, names))
+                named = ", ".join(name if "." in name else f"{owner}.{name}" for name in blamed or names)
                 failure.add_note(f"Driver method: {named or owner}")
                 failure.add_note(f"Broken rule: {words}")
                 raise
@@ -55,9 +55,9 @@ def rule(*methods: str) -> Callable[[Callable[_P, None]], Callable[_P, None]]:
     return decorate
 
 
-def _to_blame(failure: BaseException, names: Iterable[str]) -> list[str]:
+def _named_by(failure: BaseException) -> list[str]:
     """A rule about several methods starts each line of its failure with the one that failed."""
-    return [name for name in re.findall(r"^`(\w+)`[:,]", str(failure), re.MULTILINE) if name in METHODS] or list(names)
+    return [name for name in re.findall(r"^`(\w+)`[:,]", str(failure), re.MULTILINE) if name in METHODS]
 
 
 @contextmanager

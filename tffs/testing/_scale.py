@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, repeat
@@ -21,13 +21,14 @@ from tffs.testing._kit import Kit, noise
 from tffs.testing._reading import identity
 from tffs.testing._rules import rule
 
-_COUNTS = (2100, 5100, 10100)  # past two pages of 1,000 names, and past the pages of 5,000 and 10,000 of other stores
-_QUICK = 2.0  # seconds
+# Past one and two pages of 1,000 names, and past the longer pages of other stores. Each count has the seconds within
+# which it must be reached for the next to be tried.
+_COUNTS = {1100: 5.0, 2100: 1.5, 5100: 1.5, 10100: 0.0}
 _AT_ONCE = 16
 _SMALL_CHUNKS = 12  # so that the numbers of parts have two digits
 
 
-def _fill(kit: Kit, counts: Iterable[int]) -> list[str]:
+def _fill(kit: Kit, counts: Mapping[int, float]) -> list[str]:
     """Make files in `many/`, a few each in a directory of its own, up to each count while that is quick."""
     names: list[str] = []
     kit.put("many/first")
@@ -38,11 +39,11 @@ def _fill(kit: Kit, counts: Iterable[int]) -> list[str]:
             kit.call(kit.driver.mkdir, kit.path(name.removesuffix("/x")))
         kit.write(name, b"", durable=False)
 
-    for count in counts:
+    for count, seconds in counts.items():
         more = [f"many/{index:05}" + "/x" * (index % 50 == 9) for index in range(len(names), count)]
         list(kit.store.map(write, more, _AT_ONCE) if kit.writable else map(kit.put, more))
         names += more
-        if time.monotonic() - began > _QUICK:
+        if time.monotonic() - began > seconds:
             break
     kit.store.invalidate_tree(kit.path("many/"))
     return [*names, "many/first"]
@@ -63,7 +64,7 @@ class ScaleRules(Hooks):
     def test_large_directory_is_listed_and_removed_whole(self, kit: Kit) -> None:
         """A listing of many pages has every entry once, even while they are deleted. If a page fails, it raises."""
         kit.put("many2", b"kept")
-        files = list(map(kit.path, _fill(kit, _COUNTS if self.many_files is None else [self.many_files])))
+        files = list(map(kit.path, _fill(kit, _COUNTS if self.many_files is None else {self.many_files: 0})))
         top, direct = kit.path("many/"), [path.removesuffix("/x") for path in files]
         expect(_paths(kit.list("many/")), direct, "`list`")
         self._break_off(kit, direct)

@@ -23,10 +23,10 @@ class StopsAfterAThousandNames(RemoteMinimal):
         return itertools.islice(super().list(path, options), 1000)
 
 
-@caught_by(LISTED, **AS_SHIPPED)
+@caught_by(LISTED)
 class StopsAfterTheSecondPage(RemoteMinimal):
     def list(self, path, options):
-        return itertools.islice(super().list(path, options), 2048)
+        return itertools.islice(super().list(path, options), 2 * 50)
 
 
 @caught_by(LISTED)

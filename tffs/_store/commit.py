@@ -24,7 +24,7 @@ from tffs.errors import (
     UnavailableError,
     UnimplementedError,
 )
-from tffs.plugin import CreateOptions, Stat
+from tffs.plugin import CreateOptions, Stat, UpdateOptions
 
 _T = TypeVar("_T")
 
@@ -70,6 +70,13 @@ def is_result(stat: Stat, options: CreateOptions, size: int, crc: int | None) ->
     same = has_content(stat, size, crc) and without_token(stat.metadata) == options.metadata
     same = same and has_attributes(stat, options.attributes)
     return same and options.content_type in (None, stat.content_type) and not is_conditional(options)
+
+
+def is_update(stat: Stat, before: Stat, options: UpdateOptions) -> bool:
+    """Whether a file is what a change of its attributes made it."""
+    has_metadata = all(stat.metadata.get(key) == value for key, value in options.metadata.items())
+    is_altered = stat != before and stat.version == before.version
+    return is_altered and has_metadata and has_attributes(stat, options.attributes)
 
 
 def retry_change(

@@ -37,16 +37,16 @@ class Mount:
         self.driver_class = driver
         self.settings = settings
         self.token = token  # recognises a pickle whose settings compare by identity, as credentials do
-        self._store = self._connect()
+        self._connect()
         self._filesystem: Callable[[], Any] = lambda: None
 
     @property
     def store(self) -> Store:
         """This process's store."""
-        if self._store.process is not process.active:
+        if self._process is not process.active:
             with setup_lock:
-                if self._store.process is not process.active:
-                    self._store = self._connect()
+                if self._process is not process.active:
+                    self._connect()
         return self._store
 
     def serves(self, scheme: str) -> bool:
@@ -63,11 +63,12 @@ class Mount:
                 self._filesystem = weakref.ref(known := filesystem)
         return known
 
-    def _connect(self) -> Store:
+    def _connect(self) -> None:
         own = _own_settings(self.driver_class, self.settings)
         core = {name: value for name, value in self.settings.items() if name not in own}
         driver, calls = connect(self.scheme, self.driver_class, core, own, process.current())
-        return CachedStore(driver, calls, own) if calls.remote else Store(driver, calls)
+        self._store: Store = CachedStore(driver, calls, own) if calls.remote else Store(driver, calls)
+        self._process: Process = calls.process
 
 
 class Location:

@@ -42,16 +42,24 @@ class Scan(Protocol):
         """Stop counting as a scan, unless it has read since this time."""
 
 
+class Disk(Protocol):
+    """The disk cache."""
+
+    limit: int
+    failed: bool
+
+
 class CachedFile:
     """One version of one file. It lives as long as a reader or one of its ranges refers to it."""
 
-    __slots__ = ("__weakref__", "blocks", "cache", "entry", "misses", "scans", "sequence")
+    __slots__ = ("__weakref__", "blocks", "cache", "disk", "entry", "misses", "scans", "sequence")
 
     def __init__(self, cache: BlockCache, entry: Entry) -> None:
         self.cache = cache  # whose block size the indexes count in; `configure` gives the process another
         self.entry = entry
         self.sequence = entry.stamp.sequence  # at which it was last known to be the current version
         self.blocks: dict[int, Range] = {}
+        self.disk: Disk | None = None  # which keeps it too
         self.misses = 0
         self.scans: set[Scan] = set()
 
@@ -120,7 +128,10 @@ class BlockCache:
 
     def retains(self, file: CachedFile) -> bool:
         """Whether the file is small enough to be worth keeping whole, beside the others that are being scanned."""
-        return file.entry.stat.size <= self.budget // max(4, len(self.scans) // max(1, len(file.scans)))
+        size, disk = file.entry.stat.size, file.disk
+        if disk is not None and size > self.largest_range and disk.limit >= self.budget and not disk.failed:
+            return False  # the kernel holds one copy of it for all processes
+        return size <= self.budget // max(4, len(self.scans) // max(1, len(file.scans)))
 
     def buffers(self) -> Buffers | None:
         """They are shared, and freed when the last scan lets go of them. None for a Python without ctypes."""

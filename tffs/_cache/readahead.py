@@ -137,7 +137,7 @@ class ReadAhead(Source):
     def prefetch_checksum(self) -> None:
         entry = self._file.entry
         if self._checksum is None and entry.partial and entry.stat.crc32c is None:
-            self._checksum = self._store.process.pool.submit(partial(self._full_stat, self._file))
+            self._checksum = self._store.pool.submit(partial(self._full_stat, self._file))
 
     def checksum(self) -> int | None:
         if self._checksum is not None and isinstance(self._checksum.error, UnavailableError):

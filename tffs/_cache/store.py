@@ -45,12 +45,7 @@ class _Caches:
         self.stats = StatCache(process.settings.stat_cache_entries, self.log)
         self.renewed = self.log.stamp().sequence
         self.disk = self._open_disk(process.settings.disk_cache, process.settings.disk_cache_size)
-        if self.disk is None:
-            self.blocks = BlockCache(process, self.log)
-        else:
-            from tffs._cache.disk.tier import BlocksOverDisk
-
-            self.blocks = BlocksOverDisk(process, self.log, self.disk)
+        self.blocks = BlockCache(process, self.log)
 
     def _open_disk(self, path: str | None, limit: int) -> DiskCache | None:
         if path is None or not limit:
@@ -94,7 +89,7 @@ class CachedStore(Store):
 
     def __init__(self, driver: Driver, calls: Calls, driver_settings: Mapping[str, Any]) -> None:
         super().__init__(driver, calls)
-        self._caches = self.process.attached(_Caches)
+        self._caches = calls.process.attached(_Caches)
         self._log, self._counts = self._caches.log, calls.counts
         self._owner = Owner(self.scheme, self.settings.stat_ttl, _immutable_paths(self, driver))
         self._driver_settings = driver_settings
@@ -122,7 +117,7 @@ class CachedStore(Store):
 
     def invalidate(self, path: str) -> None:
         self._log.record(self.scheme, path)
-        self._forget(path)
+        self._drop_cached(path)
 
     def invalidate_tree(self, prefix: str) -> None:
         self._log.record_tree(self.scheme, prefix)
@@ -209,7 +204,7 @@ class CachedStore(Store):
         try:
             if disk := self._disk_for(stat):
                 return disk.read(stat, start, stop, into)
-            return super().read(stat, start, stop, into)
+            return self.read_range(stat, start, stop, into)
         except (FileChangedError, PluginError):
             self.invalidate(stat.path)
             raise
@@ -258,15 +253,15 @@ class CachedStore(Store):
         except BaseException:
             self.invalidate(path)
             raise
-        self._forget(path)
+        self._drop_cached(path)
         if stamp is not None:
             self._caches.stats.put(self._owner, Entry(stat, stamp))
         return stat
 
-    def _forget(self, path: str) -> None:
+    def _drop_cached(self, path: str) -> None:
         self.evict(path)
         if disk := self._disk():
-            disk.files.forget(path)
+            disk.files.invalidate(path)
 
     def _disk(self) -> DiskTier | None:
         """This store's part of the disk cache, if that is on and the store can be told from others."""
@@ -321,7 +316,7 @@ class CachedStore(Store):
                 entry = Entry(disk.stat(path, None, ask) if disk else ask(), stamp)
             except NotFoundError:
                 stats.drop(self._owner, path)
-                self._forget(path)
+                self._drop_cached(path)
                 raise
             stats.put(self._owner, entry)
         return entry

@@ -37,7 +37,7 @@ class Reader:
         opener: Callable[[], Source] | None = None,
     ) -> None:
         self.at = at
-        self._store = at.store
+        self._store, self._process = at.store, process.active
         self._checked = self._crc = 0  # the bytes handed over in one run from the start, and their checksum
         self._corrupt: DataLossError | None = None
         try:
@@ -66,8 +66,8 @@ class Reader:
         """The stored bytes [start, stop) in pieces. `stream` says that more reads may follow where this one ends."""
         if self._corrupt is not None:
             raise self._corrupt
-        if self._store.process is not process.active:  # after a fork
-            self._store = self.at.store
+        if self._process is not process.active:  # after a fork
+            self._store, self._process = self.at.store, process.active
             self._source = self._store.open_version(self.stat, partial=self._source.partial)
         stop, source, extend = min(stop, self.stat.size), self._source, self._store.extend_crc
         if start >= stop:
@@ -114,7 +114,7 @@ class Reader:
         return self._source.prefetch_limit()
 
     def close(self) -> None:
-        if self._store.process is process.active:  # in a forked child, the requests under way are the parent's
+        if self._process is process.active:  # in a forked child, the requests under way are the parent's
             self._source.close()
 
     def _verify(self, crc: int) -> None:

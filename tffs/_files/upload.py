@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from tffs._base import memory
+from tffs._base import memory, process
 from tffs._base.cancellation import check_cancelled, shielded
 from tffs._base.log import log
 from tffs._base.pool import Task
@@ -43,7 +43,7 @@ _APPEND_TRIES = 16
 _PART = ".tffs-part-"
 
 
-def _long_uploads(process: Process) -> weakref.WeakSet[BufferedUpload]:
+def _long_uploads(_: Process) -> weakref.WeakSet[BufferedUpload]:
     """Those that have sent a chunk, and have not ended."""
     return weakref.WeakSet()
 
@@ -94,11 +94,11 @@ class BufferedUpload:
         if self._buffer.tell():
             self._dispatch()
         self._drain(0)
-        self.store.process.attached(_long_uploads).discard(self)
+        process.current().attached(_long_uploads).discard(self)
         return self._publish(self._crc if self.store.remote else None)
 
     def abort(self) -> None:
-        self.store.process.attached(_long_uploads).discard(self)
+        process.current().attached(_long_uploads).discard(self)
         self._buffer = io.BytesIO()
         for task in self._in_flight:
             task.cancel()
@@ -112,7 +112,7 @@ class BufferedUpload:
 
     def _next_chunk(self) -> int:
         """Each chunk waits a round trip, so those of a long upload grow, unless other uploads need the memory."""
-        chunk, uploads = self.store.settings.chunk_size, self.store.process.attached(_long_uploads)
+        chunk, uploads = self.store.settings.chunk_size, process.current().attached(_long_uploads)
         uploads.add(self)
         if len(uploads) > 1 or chunk != StoreSettings.chunk_size:
             return self._fitted(chunk)
@@ -142,7 +142,7 @@ class BufferedUpload:
 
     def _start(self, data: bytes) -> None:
         self._drain(0)
-        self._in_flight.append(self.store.process.pool.submit(partial(self._send, data)))
+        self._in_flight.append(self.store.pool.submit(partial(self._send, data)))
 
     def _send(self, data: bytes) -> None:
         store, self.sent = self.store, True
@@ -184,7 +184,7 @@ class CompositeUpload(BufferedUpload):
         def run() -> None:
             self._parts[path] = _temporary(partial(make, path))
 
-        self._in_flight.append(self.store.process.pool.submit(run))
+        self._in_flight.append(self.store.pool.submit(run))
 
     def _arrived(self, first: int) -> list[Stat]:
         self._drain(0)

@@ -50,7 +50,7 @@ class ReadOnlyStore:
         self._driver, self._calls, self._errors = driver, calls, calls.errors
         self._downloader = Downloader(driver, calls)
         self.scheme, self.settings = calls.errors.scheme, calls.settings
-        self.process, self.link = calls.process, calls.link
+        self.pool, self.counters, self.link = calls.process.pool, calls.process.counters, calls.link
         self.url, self.translate = calls.errors.url, calls.errors.translate
         self.remote = driver.remote
         self.is_object_store = not driver.directories
@@ -71,11 +71,11 @@ class ReadOnlyStore:
             from tffs._base.checksum import extend
 
             self.extend_crc = extend
-        self.process.stores.add(self)
+        calls.process.stores.add(self)
 
     def map(self, call: Callable[[_T], _R], items: Iterable[_T], ahead: int) -> Iterator[_R]:
         """In parallel if the store is remote. Threads would only slow a local one down."""
-        return self.process.pool.map(call, items, ahead) if self.remote else map(call, items)
+        return self.pool.map(call, items, ahead) if self.remote else map(call, items)
 
     def describe(self) -> Mapping[str, str]:
         return self._calls.direct(None, self._driver.describe)
@@ -219,6 +219,10 @@ class ReadOnlyStore:
         return self._downloader.head(path, start, stop)
 
     def read(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
+        """As `read_range`, but they may come from the disk cache."""
+        return self.read_range(stat, start, stop, into)
+
+    def read_range(self, stat: Stat, start: int, stop: int, into: memoryview | None = None) -> Piece:
         """Exactly bytes [start, stop) of that version, straight from the store."""
         return self._downloader.range(stat, start, stop, into)
 

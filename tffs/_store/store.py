@@ -255,7 +255,7 @@ class Store(ReadOnlyStore):
         link, began = self.link, time.monotonic()
         before, result = link.up.moved, send()
         if self.remote:
-            self.process.counters.add("bytes_written", size)
+            self.counters.add("bytes_written", size)
             link.upload_limit.note_success(size)
             link.up.record(size, before, link.moving_time(time.monotonic() - began))
         return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
@@ -37,19 +36,9 @@ def location() -> str:
 
 
 def usage(*, clear: bool = False) -> Usage:
-    """Not through `DiskCache`, which would make the directory, and shrink it to this process's limit."""
     with setup_lock:
-        from tffs._cache.disk import eviction, layout
-        from tffs._cache.disk.directory import SHARDS, Directory, space_for
-    entries = space = 0
-    if os.path.exists(os.path.join(location(), layout.ROOT)):
-        directory = Directory(location())
-        if clear:
-            directory.open_ledger()
-            eviction.forget_history(directory)
-        for found in map(directory.clear if clear else directory.entries, range(SHARDS)):
-            entries, space = entries + len(found), space + sum(space_for(entry.size) for entry in found)
-    return Usage(entries, space)
+        from tffs._cache.disk.usage import count
+    return Usage(*count(location(), clear=clear))
 
 
 def files(at: Location, stat: Stat) -> Iterator[Job]:

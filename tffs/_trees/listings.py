@@ -65,9 +65,9 @@ class Pending:
         group = self.group
         if group is not None and not group.done:
             if not group.queued:
-                self._store.process.pool.start(group)
+                self._store.pool.start(group)
         elif not self._own.queued and not self._covered():
-            self._store.process.pool.start(self._own)
+            self._store.pool.start(self._own)
 
     def result(self) -> Listing:
         return self.group.result().pop(self.prefix) if self.group and self._covered() else self._own.result()

@@ -32,7 +32,7 @@ _SAMPLE_PER_CHOICE = 16
 _CANDIDATES = 1024
 
 
-def forget_history(directory: Directory) -> None:
+def clear_history(directory: Directory) -> None:
     with suppress(FileNotFoundError):
         os.unlink(_HISTORY, dir_fd=directory.descriptor)
 
@@ -56,7 +56,7 @@ class Evictor:
         self._unsampled = _FIRST_SAMPLE
         with suppress(OSError):  # left by a run with a higher limit
             if os.stat(_HISTORY, dir_fd=directory.descriptor).st_size > history:
-                forget_history(directory)
+                clear_history(directory)
 
     def note_miss(self, key: bytes, share: float) -> int:
         """The time since which an entry must have been unread, for this one to take its place.

@@ -28,12 +28,12 @@ def is_cacheable(stat: Stat) -> bool:
 
 
 class DiskFiles:
-    """It reaches the network through the methods of `Store` itself, which are beneath all caches."""
+    """It reaches the network through `read_head` and `read_range`, which are beneath all caches."""
 
     def __init__(self, cache: DiskCache, store: Store, identity: Identity) -> None:
         self.cache = cache
         self._store, self._identity = store, identity
-        self._counters = store.process.counters
+        self._counters = store.counters
         self._readable: set[str] = set()  # the buckets in which this login has got an object
 
     def of_version(self, version: str) -> DiskFiles:
@@ -74,7 +74,7 @@ class DiskFiles:
         if is_cacheable(stat):
             self.cache.put(self._key(stat.path, STAT), self._identity.describe(stat, partial), b"")
 
-    def forget(self, path: str, size: int = 1) -> None:
+    def invalidate(self, path: str, size: int = 1) -> None:
         """Drop the entries from which a file's stat is taken, and those of its first `size` bytes."""
         with shielded():
             for index in range(STAT, -(-size // CHUNK)):
@@ -103,7 +103,7 @@ class DiskFiles:
             self.cache.read_ahead(self._key(stat.path, position // CHUNK))
 
     def read(self, stat: Stat, start: int, stop: int, into: memoryview | None, *, abridged: bool) -> Piece:
-        """As `Store.read`."""
+        """As `Store.read_range`."""
         pieces: list[Piece] = []
         position = start
         while position < stop:
@@ -158,7 +158,7 @@ class DiskFiles:
         """Bytes from `start` in one request, up to `stop` or to the first chunk that another has or is fetching."""
         low, high, cutoffs = self._plan(claims, stat.path, stat, start, stop)
         target = into[: high - low] if into is not None and start <= low and high <= stop else None
-        data = Store.read(self._store, stat, low, high, target)
+        data = self._store.read_range(stat, low, high, target)
         self._keep(stat, abridged, low, data, cutoffs)
         return _cut(data, start - low, stop - low)
 

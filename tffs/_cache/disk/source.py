@@ -24,7 +24,7 @@ _FROM_MEMORY_SECONDS = 0.0005
 
 
 class DiskSource(Source):
-    """From its first miss on it hands over to `make_usual()`, which fetches ahead and looks on disk for each range.
+    """From its first miss on it hands over to `read_ahead()`, which fetches ahead and looks on disk for each range.
 
     Args:
         direct: whether to begin by reading the disk itself.
@@ -36,17 +36,17 @@ class DiskSource(Source):
         files: DiskFiles,
         blocks: BlockCache,
         entry: Entry,
-        make_usual: Callable[[], Source],
+        read_ahead: Callable[[], Source],
         direct: bool,
         held: Segment | None,
     ) -> None:
         self.stat, self.partial = entry.stat, entry.partial
-        self._files, self._make_usual = files, make_usual
+        self._files, self._read_ahead = files, read_ahead
         self._direct, self._held = direct, held
         self._held_crc: int | None = None
         self._blocks = blocks
         self._buffers: Buffers | None = None
-        self._usual = None if direct else make_usual()
+        self._fallback = None if direct else read_ahead()
         self._read_stop: int | None = None  # of the last read, if it was a stream's
         self._advised = 0  # the kernel has been told of everything up to here
 
@@ -90,17 +90,17 @@ class DiskSource(Source):
         """The network may have damaged any chunk before it was stored, and none of their own checksums would show."""
         self._held = None
         self._source().discard()
-        self._files.forget(self.stat.path, self.stat.size)
+        self._files.invalidate(self.stat.path, self.stat.size)
 
     def close(self) -> None:
         self._held = self._buffers = None
-        if self._usual is not None:
-            self._usual.close()
+        if self._fallback is not None:
+            self._fallback.close()
 
     def _source(self) -> Source:
-        if self._usual is None:
-            self._usual = self._make_usual()
-        return self._usual
+        if self._fallback is None:
+            self._fallback = self._read_ahead()
+        return self._fallback
 
     def _load(self, position: int, stop: int) -> Segment | None:
         """The blocks of a read. In a sequence it is twice as many each time, up to whole chunks."""

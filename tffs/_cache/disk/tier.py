@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from tffs._base.process import Process
 from tffs._cache.blocks import BlockCache, CachedFile
 from tffs._cache.disk.cache import DiskCache
 from tffs._cache.disk.files import DiskFiles, is_cacheable
@@ -21,20 +19,7 @@ from tffs._store.store import Store
 from tffs.errors import UnimplementedError
 from tffs.plugin import Stat
 
-__all__ = ["BlocksOverDisk", "DiskCache", "DiskTier", "tier_for"]
-
-
-class BlocksOverDisk(BlockCache):
-    """A scan keeps nothing in memory of a long file that goes to disk: the kernel holds one copy for all processes."""
-
-    def __init__(self, process: Process, log: InvalidationLog, disk: DiskCache) -> None:
-        super().__init__(process, log)
-        self.on_disk: weakref.WeakSet[CachedFile] = weakref.WeakSet()
-        self._disk = disk
-
-    def retains(self, file: CachedFile) -> bool:
-        on_disk = file in self.on_disk and not self._disk.failed and self._disk.limit >= self.budget
-        return super().retains(file) and not (on_disk and file.entry.stat.size > self.largest_range)
+__all__ = ["DiskCache", "DiskTier", "tier_for"]
 
 
 class _Memory(Protocol):
@@ -86,45 +71,45 @@ class DiskTier:
         found = self.files.find_stat(path)
         return None if found is None else (Entry(found.stat, stamp, found.partial), None)
 
-    def source(self, entry: Entry, make_usual: Callable[[], Source], direct: bool, held: Segment | None) -> Source:
+    def source(self, entry: Entry, read_ahead: Callable[[], Source], direct: bool, held: Segment | None) -> Source:
         if not is_cacheable(entry.stat):
-            return make_usual()
+            return read_ahead()
         direct = direct and self._may_read(entry.stat.path)
-        return DiskSource(self.files, self._memory.blocks, entry, make_usual, direct, held)
+        return DiskSource(self.files, self._memory.blocks, entry, read_ahead, direct, held)
 
     def note_opened(self, file: CachedFile) -> None:
-        if isinstance(file.cache, BlocksOverDisk) and is_cacheable(file.entry.stat):
-            file.cache.on_disk.add(file)
+        if is_cacheable(file.entry.stat):
+            file.disk = self.files.cache
 
     def stat(self, path: str, version: str | None, ask: Callable[[], Stat]) -> Stat:
         """A full stat of that version, or of the current one. `ask` gets it from the store."""
         found = self.files.find_stat(path) if self._is_trusted(path) else None
         if found is not None and not found.partial and version in (None, found.stat.version):
             return found.stat
-        mark, stat = self._store.change_mark(), ask()
+        mark, stat = self._mark(), ask()
         self.files.note_readable(path)
         # A large file's checksum is kept in any case, so that a later run can call the file immutable.
         if version is not None or self._owner.never_changes(path):
             self.files.keep_stat(stat)
-            self._forget_if_changed(path, mark)
+            self._invalidate_if_changed(path, mark)
         return stat
 
     def head(self, path: str, start: int, stop: int) -> Head | None:
         """See `DiskFiles.head`."""
-        mark, head = self._store.change_mark(), self.files.head(path, start, stop)
+        mark, head = self._mark(), self.files.head(path, start, stop)
         if head is not None and start >= CHUNK and self._owner.never_changes(path):
             self.files.keep_stat(head.stat, head.partial)
-        self._forget_if_changed(path, mark)
+        self._invalidate_if_changed(path, mark)
         return head
 
     def read(self, stat: Stat, start: int, stop: int, into: memoryview | None) -> Piece:
         store, path = self._store, stat.path
         if not is_cacheable(stat):
-            return Store.read(store, stat, start, stop, into)
-        mark, known = store.change_mark(), self._memory.stats.get(self._owner, path)
+            return store.read_range(stat, start, stop, into)
+        mark, known = self._mark(), self._memory.stats.get(self._owner, path)
         abridged = known is None or known.partial or known.stat is not stat
         data = self.files.read(stat, start, stop, into, abridged=abridged)
-        self._forget_if_changed(path, mark)
+        self._invalidate_if_changed(path, mark)
         if not self._may_read(path):  # the version is from a listing, and the right to list is not the right to read
             store.stat_version(path, str(stat.version))
             self.files.note_readable(path)
@@ -138,7 +123,10 @@ class DiskTier:
         owner, memory = self._owner, self._memory
         return owner.never_changes(path) and not memory.log.changed(owner.scheme, path, memory.renewed)
 
-    def _forget_if_changed(self, path: str, mark: int) -> None:
+    def _mark(self) -> int:
+        return self._memory.log.stamp().sequence
+
+    def _invalidate_if_changed(self, path: str, mark: int) -> None:
         """A reply from before this process's own write must not stand for the file afterwards."""
-        if self._store.changed_since(path, mark):
-            self.files.forget(path)
+        if self._memory.log.changed(self._owner.scheme, path, mark):
+            self.files.invalidate(path)

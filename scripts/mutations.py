@@ -42,7 +42,7 @@ MUTATIONS = [
         [
             Edit("plugins/tffs_gcs/_driver.py", '{"alt": "media", **pin}', '{"alt": "media"}'),
             Edit(
-                "tffs/_store/store.py",
+                "tffs/_store/download.py",
                 "(download.stat.version, download.stat.size) == (stat.version, stat.size)",
                 "True",
             ),
@@ -71,22 +71,22 @@ MUTATIONS = [
     ),
     Mutation(
         "no invalidation after a change that failed, a delete or a rename",
-        [Edit("tffs/_store/store.py", "self.process.changes.record(self.scheme, path)", "pass")],
+        [Edit("tffs/_cache/store.py", "self._log.record(self.scheme, path)", "pass")],
         ["tests/core/test_stat_cache.py::test_own_changes_show_at_once_through_any_filesystem"],
     ),
     Mutation(
         "no invalidation after a commit",
-        [Edit("tffs/_store/commit.py", "changes.record_own(store.scheme, path, ticket)", "None")],
+        [Edit("tffs/_cache/store.py", "self._log.record_commit(self.scheme, path, sent)", "None")],
         ["tests/faults/test_races.py::test_a_read_during_a_commit_does_not_outlive_it_in_the_cache"],
     ),
     Mutation(
         "no precondition on writes",
-        [Edit("plugins/tffs_gcs/_objects.py", '{"ifGenerationMatch": version}', "{}")],
+        [Edit("plugins/tffs_gcs/_objects.py", '{"ifGenerationMatch": generation_of(version)}', "{}")],
         ["tests/faults/test_races.py::test_one_of_many_creators_wins"],
     ),
     Mutation(
         "no write token",
-        [Edit("tffs/_store/commit.py", "return with_token(options)", "return options")],
+        [Edit("tffs/_store/store.py", "return commit.with_token(options)", "return options")],
         ["tests/faults/test_matrix.py::test_one_transient_fault_ends_in_success[append]"],
     ),
     Mutation(
@@ -111,7 +111,7 @@ MUTATIONS = [
     ),
     Mutation(
         "a damaged download stays on disk",
-        [Edit("tffs/_cache/disk/source.py", "self._files.forget(self.stat.path, self.stat.size)", "pass")],
+        [Edit("tffs/_cache/disk/source.py", "self._files.invalidate(self.stat.path, self.stat.size)", "pass")],
         ["tests/disk/test_reads.py::test_bytes_that_the_network_damaged_do_not_outlive_a_whole_read"],
     ),
 ]

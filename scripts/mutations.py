@@ -34,13 +34,13 @@ class Mutation(NamedTuple):
 MUTATIONS = [
     Mutation(
         "no generation pin in the request",
-        [Edit("plugins/tffs_gcs/_driver.py", '{"alt": "media", **pin}', '{"alt": "media"}')],
+        [Edit("plugins/tffs_gcs/_reads.py", '{"alt": "media", **pin}', '{"alt": "media"}')],
         ["tests/faults/test_retries.py::test_a_cut_body_resumes_at_its_offset_on_the_same_version"],
     ),
     Mutation(
         "no generation pin, and no check of the reply's",
         [
-            Edit("plugins/tffs_gcs/_driver.py", '{"alt": "media", **pin}', '{"alt": "media"}'),
+            Edit("plugins/tffs_gcs/_reads.py", '{"alt": "media", **pin}', '{"alt": "media"}'),
             Edit(
                 "tffs/_store/download.py",
                 "(download.stat.version, download.stat.size) == (stat.version, stat.size)",

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import cast
 
 from tffs.errors import OpError
 from tffs.plugin import Download, ReadOptions, Transfer
 from tffs_gcs._client import Client
+from tffs_gcs._reads import Reads
 from tffs_gcs._transport import Response
 from tffs_gcs._transport.batch import Batch
+from tffs_gcs._transport.curl import CurlOrigin
 from tffs_gcs._transport.origin import Request
-
-Ask = Callable[[str, ReadOptions], Request]
-Answer = Callable[[str, ReadOptions, Response], Download]
 
 
 class ReadPipeline:
-    def __init__(self, client: Client, batch: Batch, ask: Ask, answer: Answer) -> None:
-        self._client, self._batch, self._ask, self._answer = client, batch, ask, answer
+    def __init__(self, client: Client, reads: Reads) -> None:
+        self._client, self._reads = client, reads
+        self._batch = Batch(cast("CurlOrigin", client.origin), client.context.timeout)
         self._sent: dict[Transfer, tuple[str, ReadOptions, Request, dict[str, str]]] = {}
-        self.close = batch.close
+        self.close = self._batch.close
 
     def send(self, path: str, options: ReadOptions) -> Transfer | None:
-        request = self._ask(path, options)
+        request = self._reads.request(path, options, {})
         headers = self._client.signed(request.headers)
         transfer = self._batch.begin(Request("GET", request.target, headers, None, request.window))
         if transfer is not None:
@@ -36,7 +37,7 @@ class ReadPipeline:
             reply: Download | Callable[[], Download] = partial(self._finish, path, options, request, headers, response)
             if is_whole:
                 try:
-                    reply = self._answer(path, options, response())
+                    reply = self._reads.answer(path, options, response())
                 except OpError as error:
                     reply = partial(_fail, error)
             yield transfer, reply
@@ -48,7 +49,7 @@ class ReadPipeline:
         response = self._client.send(
             "GET", request.target, request.headers, window=request.window, first=(sent, first())
         )
-        return self._answer(path, options, response)
+        return self._reads.answer(path, options, response)
 
 
 def _fail(error: OpError) -> Download:

@@ -16,7 +16,7 @@ from tffs_gcs._objects import generation_of, object_url, size_in
 from tffs_gcs._transport import Window
 
 
-def settled(client: Client, stat: Stat, version: str | None) -> Stat:
+def sized(client: Client, stat: Stat, version: str | None) -> Stat:
     """`stat` at the size that `version` names, or else at its true size."""
     size = size_in(version)
     if size is None and not stat.growing:

@@ -298,7 +298,7 @@ def main(root, seconds):
         found.append(levels())
         print(found[-1], flush=True)
     print(dict(counts), flush=True)
-    first, last = found[0], found[-1]
+    first, last = found[min(1, rounds - 1)], found[-1]  # in the first round, bounded caches are still filling
     slack = {"threads": 0, "descriptors": 0, "with idle connections": origin._MOST_IDLE, "objects": 5000, "MiB": 48}
     if grown := [name for name in slack if last[name] > first[name] + slack[name]]:
         fail(f"{', '.join(grown)} grew")

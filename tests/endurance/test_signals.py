@@ -46,17 +46,22 @@ def test_a_handlers_error_ends_each_wait(store, tmp_path):
     fill(store.root)
     kinds = itertools.cycle([TimeoutError, FileNotFoundError, ConnectionError, RuntimeError])
 
-    def handler(*_):
-        raise error
+    def handler(_, frame):
+        if frame.f_globals["__name__"].startswith(("tffs._base.pool", "tffs._trees.scheduler")):
+            raise error
+        ring()  # it has not begun to wait
+
+    def ring():
+        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGUSR1)).start()
 
     before = signal.signal(signal.SIGUSR1, handler)
     store.fall_silent()
     try:
         for adapter in BLOCKING if store.server else BLOCKING[:3]:
-            for name in CALLS.keys() - adapter.lacks.keys():
+            for name in sorted(CALLS.keys() - adapter.lacks.keys()):
                 error = next(kinds)("time is up")
                 with pytest.raises(type(error)) as raised:
-                    threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+                    ring()
                     getattr(adapter, name)(*CALLS[name](store.root, tmp_path))
                 assert raised.value is error, (adapter.name, name)
     finally:

@@ -85,7 +85,7 @@ def configure(scheme: str | None = None, **settings: Any) -> None:
 
 
 def flush_caches(path: PathArg | None = None) -> None:
-    """Forget what is cached of a file, of a directory with all under it, or of everything."""
+    """Drop what is cached of a file, of a directory with all under it, or of everything."""
     if path is None:
         CachedStore.invalidate_all(process.current())
     else:

@@ -549,7 +549,7 @@ class Driver:
         return self.stat(path)
 
     def resolve(self, path: str) -> str:
-        """The one spelling that all paths to this place share, with links followed. It need not exist."""
+        """The one spelling that all paths to this file or directory share, with links followed. It need not exist."""
         return path
 
     def open(self, path: str, mode: str, encoding: str | None, errors: str | None, newline: str | None) -> IO[Any]:

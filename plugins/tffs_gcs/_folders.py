@@ -51,7 +51,7 @@ class FolderRename:
 
     def run(self) -> None:
         retry = self._client.context.retry
-        # Both are settled first, so that a 409 after a lost reply points to this very rename.
+        # The target and its parent are dealt with first, so that a 409 after a lost reply points to this very rename.
         if retry(partial(self._exists, self._target)):
             raise AlreadyExistsError(_TAKEN)
         retry(self._make_parent)

@@ -194,7 +194,7 @@ def retry_commit(context: Context, call: Callable[[], _T]) -> _T:
     try:
         return context.retry(attempt)
     except OpError as error:
-        if lost:  # the core then looks whether it has landed
+        if lost:  # the core then looks whether it was applied
             raise OutcomeUnknownError(lost[-1].message) from error
         raise
 

@@ -28,16 +28,16 @@ class InvalidationLog:
         self._recent: dict[tuple[str, str], int] = {}  # the sequence number of each path's last change
         self._older: dict[tuple[str, str], int] = {}
         self._everything: dict[tuple[str, str], int] = {}  # the last change to any directory, and to all at once
-        self._forgotten = 0  # anything may have changed up to this number
+        self._horizon = 0  # anything may have changed up to this number
 
     def stamp(self) -> Stamp:
         return Stamp(next(self._sequence), self.clock())
 
     def record(self, scheme: str, path: str) -> None:
         if len(full := self._recent) >= _REMEMBERED:
-            forgotten = max(self._older.values(), default=0)
+            horizon = max(self._older.values(), default=0)
             if self._recent is full:  # or else another thread has done this meanwhile
-                self._forgotten, self._older, self._recent = forgotten, full, {}
+                self._horizon, self._older, self._recent = horizon, full, {}
         self._mark(self._recent, (scheme, path))
 
     def record_tree(self, scheme: str, prefix: str) -> None:
@@ -57,7 +57,7 @@ class InvalidationLog:
 
     def changed(self, scheme: str, path: str, since: int) -> bool:
         """Whether the file may have been changed after this sequence number."""
-        if self._last_change((scheme, path)) > since or self._forgotten > since:
+        if self._last_change((scheme, path)) > since or self._horizon > since:
             return True
         if self._everything.get(_ANY_TREE, 0) > since:
             above = (path[:end] for end in range(len(path) + 1) if not end or path[end - 1] == "/")

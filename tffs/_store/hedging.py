@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 _TICK_SECONDS = 0.02
 _IDLE_TICKS = 10
-_FORGOTTEN_SECONDS = 1.0
+_ABANDONED_SECONDS = 1.0
 
 _LEAST_PATIENCE = 0.15  # seconds; a busy machine can hold up a thread for nearly that long
 _FIRST_PATIENCE = 1.0  # until there are enough samples
@@ -123,7 +123,7 @@ class Hedger:
         """Hedge each request that has become a straggler."""
         requests, patience, late = [*self._requests], self._patience(), []
         for request in requests:
-            if request.done and now - request.started > _FORGOTTEN_SECONDS:  # Ctrl-C has cut `remove` short
+            if request.done and now - request.started > _ABANDONED_SECONDS:  # Ctrl-C has cut `remove` short
                 self._requests.discard(request)
                 request.throttle.leave(request)
             if request.replied is None and request.kind == "read" and (moved := request.moved()):

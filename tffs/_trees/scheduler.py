@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from functools import partial
 from tffs._base import process
 from tffs._base.cancellation import cancelled_error, check_cancelled
 from tffs._base.counters import note_wait
+from tffs._base.frames import release_frames
 from tffs._base.pool import Task, wind_down
 from tffs._base.settings import MIB
 from tffs._files.copy import Advance, link_used, memory_needed, unwatched
@@ -149,16 +151,9 @@ def _request_size(job: Job) -> int:
 
 
 def _outcome(work: Work, job: Job, advance: Advance) -> Outcome:
+    earlier = sys.exception()
     try:
         return work(job, advance)
     except OpError as error:
-        return _without_frames(error)
-
-
-def _without_frames(error: OpError) -> OpError:
-    """A traceback keeps the file's bytes alive, and a whole tree may fail."""
-    link: BaseException | None = error
-    while link is not None and link.__traceback__ is not None:
-        link.__traceback__ = None
-        link = link.__cause__ or link.__context__
-    return error
+        release_frames(error, earlier)  # they hold the file's bytes, and a whole tree may fail
+        return error

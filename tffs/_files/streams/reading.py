@@ -34,31 +34,31 @@ def open_reader(at: Location, if_version: str | None, raw: bool, known: Stat | N
         reader = Reader(at)
         if reader.stat.version != str(if_version):
             raise FileChangedError(f"it is no longer at version {if_version}", at.url)
-    stored = _RawReader(reader, settled=if_version is not None or known is not None)
+    stored = _RawReader(reader, pinned=if_version is not None or known is not None)
     return BinaryReader(Gunzip(stored) if reader.gzipped and not raw else stored, BUFFER)
 
 
 def decoded(reader: Reader) -> BinaryReader:
     """The content of exactly that version of a gzip-encoded file."""
-    return BinaryReader(Gunzip(_RawReader(reader, settled=True)), BUFFER)
+    return BinaryReader(Gunzip(_RawReader(reader, pinned=True)), BUFFER)
 
 
 class _RawReader(Raw):
-    def __init__(self, reader: Reader, *, settled: bool) -> None:
+    def __init__(self, reader: Reader, *, pinned: bool) -> None:
         self._reader = reader
         self.at = reader.at
         self.name = reader.at.url
         self._position = 0
-        self._settled = settled  # the caller has seen something of this version, so no other will do
+        self._pinned = pinned  # the caller has seen something of this version, so no other will do
         self._failure: OpError | None = None
 
     @property
     def version(self) -> str | None:
-        self._settled = True
+        self._pinned = True
         return self._reader.stat.version
 
     def size(self) -> int:
-        self._settled = True
+        self._pinned = True
         return self._reader.stat.size
 
     def readable(self) -> bool:
@@ -77,7 +77,7 @@ class _RawReader(Raw):
         self._check_open()
         if whence not in (io.SEEK_SET, io.SEEK_CUR, io.SEEK_END):
             raise InvalidArgumentError(f"whence is {whence!r}; it must be 0, 1 or 2", self.name)
-        self._settled |= whence == io.SEEK_END
+        self._pinned |= whence == io.SEEK_END
         position = (0, self._position, self._reader.stat.size)[whence] + operator.index(offset)
         if position < 0:
             raise InvalidArgumentError(f"cannot seek to {position}, before the start", self.name)
@@ -115,14 +115,14 @@ class _RawReader(Raw):
         begin_call()
         earlier = sys.exception()
         try:
-            result = read() if self._settled else restarting(lambda: self._on_any_version(read))
+            result = read() if self._pinned else restarting(lambda: self._on_any_version(read))
         except BaseException as error:
             # The buffer above has dropped what it had gathered for this call: reading on would skip those bytes.
             interrupted = AbortedError("a read was interrupted; seek, or open it again", self.name)
             self._failure = error if isinstance(error, OpError) else interrupted
             release_frames(error, earlier)
             raise
-        self._settled = True
+        self._pinned = True
         return result
 
     def _on_any_version(self, read: Callable[[], _T]) -> _T:

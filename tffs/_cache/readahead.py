@@ -13,7 +13,7 @@ from tffs._base.cancellation import check_cancelled
 from tffs._base.pool import Task, after_grace
 from tffs._base.settings import BUFFER, MIB
 from tffs._cache.blocks import CachedFile, Load, Range
-from tffs._cache.stat import Entry
+from tffs._cache.stat import OWN_TRIES, Entry
 from tffs._cache.strides import Strides
 from tffs._store.download import Piece
 from tffs._store.source import Segment, Source
@@ -114,7 +114,8 @@ class ReadAhead(Source):
                 segment = cache.wait(found)
             except CancelledError:  # if it was another reader that stopped the fetch, ask again
                 check_cancelled()
-                if new:
+                own_tries += new  # a reader that joined and left can stop this one's fetch before it waits for it
+                if own_tries == OWN_TRIES:
                     raise
                 continue
             finally:

@@ -18,6 +18,8 @@ from tffs.plugin import Stat
 
 _T = TypeVar("_T")
 
+OWN_TRIES = 3  # of a call whose own request is cancelled by others; at exit, every request is
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Owner:
@@ -99,7 +101,7 @@ class StatCache:
 
     def share(self, owner: Owner, path: str, purpose: object, request: Callable[[Stamp], _T]) -> _T:
         """Make `request`, or wait for the same one in flight if its answer would still be current."""
-        key = owner, path, purpose
+        key, own_tries = (owner, path, purpose), 0
         while True:
             stamp = self._log.stamp()
             mine = stamp, Task(partial(request, stamp), shared=True)
@@ -116,7 +118,8 @@ class StatCache:
                 return result
             except CancelledError:  # if it was another call that gave up, this one asks for itself
                 check_cancelled()
-                if found is mine:
+                own_tries += found is mine
+                if own_tries == OWN_TRIES:
                     raise
             finally:
                 if found is mine:

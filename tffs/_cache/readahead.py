@@ -98,6 +98,7 @@ class ReadAhead(Source):
             return held.segment
         self._leave_range()
         self._range = held = None  # so that the next request can have its buffer
+        own_tries = 0
         while True:
             end = min(self._first_stop(position, stop), size)
             found, new = cache.demand(self._file, position, end, self._load)

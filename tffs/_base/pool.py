@@ -281,12 +281,12 @@ class Pool:
 def wind_down(tasks: Collection[Task[Any]], cause: BaseException) -> None:
     """End the tasks of a call that `cause` has cut short, so that none of them changes anything afterwards.
 
-    After an error of a store, those that have begun may finish. After any other exception they are stopped.
+    After an error, those that have begun may finish. Ctrl-C, a signal handler's error and a cancellation stop them.
     """
     for task in tasks:
         task.cancel()
     try:
-        if isinstance(cause, OpError) and not isinstance(cause, CancelledError):
+        if isinstance(cause, Exception) and not (isinstance(cause, CancelledError) or from_signal_handler(cause)):
             for task in tasks:
                 task.join()
     finally:

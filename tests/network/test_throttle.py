@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 
 import pytest
 
@@ -9,6 +10,7 @@ import tffs
 from tests.core.conftest import Clock, until
 from tests.faults.test_retries import pauses  # noqa: F401
 from tffs import errors
+from tffs._base.cancellation import Bell
 from tffs._store.throttle import Throttle
 from tffs_ram import RamDriver
 
@@ -44,6 +46,38 @@ def test_one_name_that_is_refused_again_and_again_does_not_slow_the_bucket():
     for _ in range(50):
         throttle.note_refusal(REFUSAL)
     assert throttle.limit == 15
+
+
+@pytest.mark.parametrize("latency", [0.001, 0.004, 0.04, 0.2])
+@pytest.mark.parametrize("allowed", [50, 200])
+def test_a_crowd_settles_near_the_allowed_rate_at_any_distance(latency, allowed):
+    throttle, clock = busy(0)
+    replies, tokens, accepted, refused = deque(), 0.0, 0, 0
+    for tick in range(12_000):
+        clock.now += 0.001
+        tokens = min(tokens + allowed / 1000, allowed / 5)
+        while replies and replies[0][0] <= clock.now:
+            _, request, is_accepted = replies.popleft()
+            throttle.note_success() if is_accepted else throttle.note_refusal(REFUSAL)
+            throttle.leave(request)
+        while len(throttle._waiting) + len(throttle._in_flight) < 128:
+            throttle._waiting.append((object(), Bell()))
+        throttle._admit()
+        for request in [*throttle._in_flight][len(replies) :]:
+            is_accepted = tokens >= 1
+            tokens -= is_accepted
+            replies.append((clock.now + latency, request, is_accepted))
+            if tick >= 6000:  # once it has settled
+                accepted, refused = accepted + is_accepted, refused + (not is_accepted)
+    assert accepted > 0.85 * allowed * 6
+    assert refused < 0.08 * accepted
+
+
+def test_a_503_at_any_rate_leaves_no_gap_between_requests():
+    throttle, _ = busy(2)
+    for _ in range(50):
+        throttle.note_refusal(errors.UnavailableError("try later"))
+    assert (throttle.limit, throttle.gap) == (1, 0)
 
 
 def test_the_limit_is_lifted_after_a_quiet_time():

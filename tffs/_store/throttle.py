@@ -8,28 +8,37 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tffs._base.cancellation import Bell
-from tffs._base.pool import POLL_SECONDS
 from tffs._base.process import Process
-from tffs.errors import UnavailableError
+from tffs.errors import ThrottledError, UnavailableError
 
 _FIRST_LIMIT = 16  # at least, so that a stray refusal does not slow down work that has yet to start
 _GROWTH = 0.02  # for each success. Each refusal takes 1 away, so about one request in fifty is refused
 _GROWTH_PER_QUIET_SECOND = 0.1
 _LIFTED_AFTER = 5.0  # seconds without a refusal
 _COUNTED_SECONDS = 1.0  # a longer transfer adds little to the rate of requests, and must not hold up the others
+_SHORTEST_GAP, _LONGEST_GAP = 0.002, 0.1  # seconds
+_GAP_GROWTH = 1.25  # for each refusal
+_GAP_DECAY = _GAP_GROWTH ** (-1 / 30)  # for each success
+_LONGEST_SLEEP = 0.5  # of a waiting thread; one that is admitted is woken
 _LONGEST_HOLD = 60.0  # seconds for which one Retry-After holds back other calls
 _BUCKETS_KEPT = 1024
 
 
 class Throttle:
-    """The requests in flight to one bucket. `limit` is None while the bucket refuses nothing."""
+    """The requests in flight to one bucket.
+
+    Attributes:
+        limit: on their number; None while the bucket refuses nothing.
+        gap: the seconds from one to the next, for a bucket so near that even one at a time is too many.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.limit: float | None = None
+        self.gap = 0.0
         self._clock = clock
         self._in_flight: dict[object, float] = {}  # with the time at which each was admitted
         self._waiting: deque[tuple[object, Bell]] = deque()
-        self._refused_at = self._not_before = 0.0
+        self._refused_at = self._not_before = self._admitted_at = 0.0
 
     @property
     def in_use(self) -> bool:
@@ -40,7 +49,9 @@ class Throttle:
 
     def has_room(self) -> bool:
         limit = self.limit
-        return limit is None or (len(self._in_flight) + 1 <= limit and self._clock() >= self._not_before)
+        return limit is None or (
+            len(self._in_flight) + 1 <= limit and not (self.gap or self._waiting) and self._clock() >= self._not_before
+        )
 
     def enter(self, request: object, patience: float) -> None:
         """Wait for the request's turn, for at most `patience` seconds. Call `leave` afterwards, whatever happens."""
@@ -50,8 +61,9 @@ class Throttle:
             self._waiting.append((request, bell))
             try:
                 self._admit()
-                while request not in self._in_flight and self._clock() < now + patience:
-                    bell.wait(POLL_SECONDS)
+                while request not in self._in_flight and (left := now + patience - self._clock()) > 0:
+                    held = self._held_for() if self._first_bell() is bell else 0
+                    bell.wait(min(left, held or _LONGEST_SLEEP, _LONGEST_SLEEP))
                     self._admit()
             finally:
                 with suppress(ValueError):
@@ -62,10 +74,15 @@ class Throttle:
         self._in_flight.pop(request, None)
         if self._waiting:
             self._admit()
+            if self._held_for() and (bell := self._first_bell()) is not None:
+                bell.interrupt()  # the first in line watches the clock for all
 
     def note_success(self) -> None:
         if (limit := self.limit) is not None:
-            self.limit = limit + _GROWTH + _GROWTH_PER_QUIET_SECOND * (self._clock() - self._refused_at)
+            now = self._clock()
+            if now >= self._admitted_at + self.gap:  # or else it is the gap that sets the pace
+                self.limit = limit + _GROWTH + _GROWTH_PER_QUIET_SECOND * (now - self._refused_at)
+            self.gap = self.gap * _GAP_DECAY if self.gap > _SHORTEST_GAP / 2 else 0.0
 
     def note_refusal(self, error: UnavailableError, *, in_flight: bool = True) -> None:
         """A request that has left already, as a pipeline's do all at once, says nothing about the present count."""
@@ -74,21 +91,31 @@ class Throttle:
         self._not_before = max(self._not_before, now + min(error.retry_after or 0, _LONGEST_HOLD))
         if limit is None:
             self.limit = max(count, _FIRST_LIMIT) - 1
+        elif in_flight and count == 1 and limit < 2 and isinstance(error, ThrottledError):  # a 503 may come at any rate
+            self.gap = min(_LONGEST_GAP, max(_SHORTEST_GAP, self.gap * _GAP_GROWTH))
         elif in_flight and count > 1:  # a request that is alone has its own back-off
             self.limit = max(1, min(limit, max(count, _FIRST_LIMIT)) - 1)
+
+    def _held_for(self) -> float:
+        """The seconds until the next request may go, if there is room."""
+        return max(0, max(self._not_before, self._admitted_at + self.gap) - self._clock())
+
+    def _first_bell(self) -> Bell | None:
+        try:
+            return self._waiting[0][1]
+        except IndexError:
+            return None
 
     def _admit(self) -> None:
         """Let waiting requests go, first come first served, as far as there is room."""
         now = self._clock()
-        if now < self._not_before:
-            return
         if now > self._not_before + _LIFTED_AFTER:
-            self.limit = None
+            self.limit, self.gap = None, 0.0
         count = sum(since > now - _COUNTED_SECONDS for since in [*self._in_flight.values()])
         with suppress(IndexError):
-            while (limit := self.limit) is None or count + 1 <= limit:
+            while ((limit := self.limit) is None or count + 1 <= limit) and not self._held_for():
                 request, bell = self._waiting.popleft()
-                self._in_flight[request] = now
+                self._in_flight[request] = self._admitted_at = now
                 bell.interrupt()
                 count += 1
 

@@ -149,7 +149,7 @@ def test_a_driver_that_states_no_least_chunk_gets_no_smaller_ones():
     assert limit.size is None
 
 
-@pytest.mark.parametrize(("rate", "at_once"), [(100_000, 4), (1e9, 12)])
+@pytest.mark.parametrize(("rate", "at_once"), [(0, 6), (100_000, 4), (1e9, 12)])
 def test_sync_starts_as_many_files_as_the_link_carries(server, measured, threads, tmp_path, rate, at_once):
     for number in range(12):
         (tmp_path / str(number)).write_bytes(bytes(200 * KIB))

@@ -11,7 +11,8 @@ LARGE_BODY = 256 * KIB  # the time of a smaller one says nothing about throughpu
 
 _ROUND_TRIPS_AHEAD = 8
 _SECONDS_AHEAD = 0.4
-_UNMEASURED_WINDOW = 8 * MIB
+_FIRST_WINDOW_DOWN = 8 * MIB
+_FIRST_WINDOW_UP = 256 * KIB  # bytes that wait in a buffer on the way up cannot be seen to move, and look like a stall
 _CERTAIN_WINDOWS = 4
 _SUCCESSES_PER_DOUBLING = 16
 _NO_LIMIT_FROM = 64 * MIB
@@ -41,9 +42,11 @@ class Direction:
         moved: the bytes of all requests that have ended.
         each: the rates of single large bodies.
         total: the rate of all requests together, at its recent best; 0 until it has been measured.
+        first_window: what `Link.window` is until then.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, first_window: int) -> None:
+        self.first_window = first_window
         self.moved = 0
         self.each = Samples(32)
         self.total = 0.0
@@ -96,8 +99,8 @@ class Link:
     """
 
     def __init__(self) -> None:
-        self.down = Direction()
-        self.up = Direction()
+        self.down = Direction(_FIRST_WINDOW_DOWN)
+        self.up = Direction(_FIRST_WINDOW_UP)
         self.upload_limit = UploadLimit()
         self.pacer: Pacer | None = None
         self.waits = {kind: Samples(64) for kind in ("read", "stat", "list")}
@@ -124,7 +127,7 @@ class Link:
         """
         if self.pacer is not None:
             return self.pacer.rate
-        return int(direction.total * max(_SECONDS_AHEAD, _ROUND_TRIPS_AHEAD * self.latency)) or _UNMEASURED_WINDOW
+        return int(direction.total * max(_SECONDS_AHEAD, _ROUND_TRIPS_AHEAD * self.latency)) or direction.first_window
 
     def most_in_flight(self, direction: Direction) -> int:
         """The same for bytes that are certainly wanted. More would make every request slow, and none end sooner."""

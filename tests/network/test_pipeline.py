@@ -7,6 +7,7 @@ import pytest
 
 import tffs
 from tests.core.conftest import settled, until
+from tests.processes.children import forked
 from tests.support.faults import Cut, Flip, Gate, LostReply, Reset, Stall, Status
 from tffs import errors
 from tffs._base import process
@@ -133,6 +134,31 @@ def test_leaving_early_ends_the_requests_and_the_thread(server):
     settled()
     until(lambda: not spare.busy)
     assert not process.current().attached(Throttles).of("gs", f"{server.bucket}/")._in_flight
+
+
+@pytest.mark.parametrize("late", [NAMES[1], LATE], ids=["on a thread", "in the pipeline"])
+def test_a_child_that_drops_the_iterator_leaves_its_parents_requests_alone(server, late):
+    gate = server.faults.add(Gate(), name=late)
+    results = tffs.read_many(map(server.url, NAMES))
+    first = [next(results) for _ in range(NAMES.index(late))]
+    gate.wait(1)
+    forked(results.close)
+    gate.release()
+    assert [*first, *results] == contents()
+    assert len(server.log) == 60
+
+
+@pytest.mark.parametrize("count", [0, 1, 60])
+@pytest.mark.parametrize("return_exceptions", [False, True])
+def test_an_error_of_the_paths_comes_after_the_files_before_it(server, count, return_exceptions):
+    def paths():
+        yield from map(server.url, NAMES[:count])
+        raise KeyError("no more")
+
+    results = tffs.read_many(paths(), return_exceptions=return_exceptions)
+    assert [next(results) for _ in range(count)] == contents(NAMES[:count])
+    with pytest.raises(KeyError, match="no more"):
+        next(results)
 
 
 @pytest.mark.parametrize("method", ["send", "receive"])

@@ -117,6 +117,12 @@ class Task(Scope, Generic[_T]):
         """Keep the call from running, if it has not begun."""
         self.run(self._skip)
 
+    def interrupt(self) -> None:
+        if self._forks == _forks:
+            Scope.interrupt(self)
+        else:  # its request is the parent's, on a socket that both processes share
+            self.cancelled = True
+
     def stop(self) -> None:
         """Cancel the call, and if it has begun, make it raise CancelledError wherever it waits."""
         if not self.done:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from tffs._base import process
 from tffs._base.cancellation import check_cancelled
-from tffs._base.frames import release_frames
+from tffs._base.frames import from_signal_handler, release_frames
 from tffs._base.pool import Task
 from tffs._base.settings import KIB, MIB
 from tffs._base.uri import PathArg
@@ -71,6 +72,8 @@ def read_many(
                 if not return_exceptions:
                     raise result
             yield result
+        if window.failure is not None:
+            raise window.failure
     finally:
         window.close()
 
@@ -79,6 +82,7 @@ class _Window:
     """The files ahead of the caller. It is bounded by bytes, so one late file does not idle the others."""
 
     def __init__(self, paths: Iterable[PathArg], locate: Callable[[PathArg], Location]) -> None:
+        self.failure: Exception | None = None  # of `paths`; it is due after the files that came before it
         self._paths, self._locate = iter(paths), locate
         self._pool = process.current().pool
         self._admitted: deque[_File] = deque()  # those that are being read to their end, in order
@@ -119,6 +123,7 @@ class _Window:
         files, self._admitted, self._waiting = (*self._admitted, *self._waiting), deque(), deque()
         for file in files:
             file.task.stop()
+        self.failure = None  # its traceback leads here
         if self._feeder is not None:
             self._feeder.close()
 
@@ -134,13 +139,21 @@ class _Window:
             self._most_in_flight() - self._in_flight,
             int((_BYTES_AHEAD - self._arrived) / self._typical_size) - self._in_flight,
         )
-        for _, path in zip(range(room if self._admitted or self._waiting else max(1, room)), self._paths, strict=False):
+        for path in self._next_paths(room if self._admitted or self._waiting else max(1, room)):
             file = _File()
             self._in_flight += 1
             file.task = Task(partial(self._begin, file, path))
             self._waiting.append(file)
             if not self._feed(file, path):
                 self._pool.start(file.task)
+
+    def _next_paths(self, count: int) -> Iterator[PathArg]:
+        try:
+            yield from islice(self._paths, max(0, count))
+        except Exception as error:
+            if from_signal_handler(error):
+                raise
+            self.failure, self._paths = error, iter(())
 
     def _feed(self, file: _File, path: PathArg) -> bool:
         """Leave a file to the feeder, once those so far have shown that they are small and their store has one."""

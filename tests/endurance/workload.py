@@ -292,7 +292,7 @@ def main(root, seconds):
         calls.fs(retry_deadline=60).write_bytes(f"{root}shared/{number}", fresh())
     calls.one("by_fsspec")  # a handler cannot use what the code that it interrupts is still importing
     calls.one("sync")
-    rounds, found = 5 if seconds >= 60 else 1, []
+    rounds, found = 5 if seconds >= 600 else 1, []  # a shorter run ends before the levels have settled
     for _ in range(rounds):
         work(calls, seconds / rounds)
         found.append(levels())

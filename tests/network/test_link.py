@@ -8,6 +8,7 @@ from tests.support.faults import Gate, Reset
 from tffs import _mounts
 from tffs._cache import readahead
 from tffs._store.link import Direction, Link, UploadLimit
+from tffs._trees import read_many
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -107,6 +108,18 @@ def test_one_late_file_does_not_idle_read_many(server, threads):
     until(lambda: len(server.log) == 300)
     gate.release()
     assert result.result() == [b"content"] * 300
+
+
+def test_read_many_asks_for_no_more_files_until_the_first_have_come(server, threads, monkeypatch):
+    names = [f"{number:03}" for number in range(200)]
+    server.put_many(names, b"content")
+    gate, turns, admit = server.faults.add(Gate(), times=None), [], read_many._Window._admit
+    monkeypatch.setattr(read_many._Window, "_admit", lambda self: (turns.append(self._in_flight), admit(self)))
+    result = threads.submit(lambda: list(tffs.read_many(map(server.url, names))))
+    until(lambda: len(turns) > 5)
+    assert max(turns) == 64
+    gate.release()
+    assert result.result() == [b"content"] * 200
 
 
 def test_chunks_shrink_on_a_thin_link(server, measured):

@@ -28,6 +28,7 @@ from tffs.errors import OpError
 _BYTES_AHEAD = 96 * MIB
 _SMALLEST_CHARGE = 8 * KIB  # for a file that waits for its turn, so that tiny ones are bounded in number too
 _FIRST_REACH = 96  # files ahead of the caller, until it has had to wait
+_FIRST_IN_FLIGHT = 64  # while neither the files' sizes nor the link are known; each that ends allows two more
 _FEWEST_IN_FLIGHT = 4
 _LARGEST_PIPELINED = 512 * KIB  # larger files keep a thread busy outside the GIL, and do better on many
 _TOP_UP_SECONDS = 0.005
@@ -88,7 +89,7 @@ class _Window:
         self._admitted: deque[_File] = deque()  # those that are being read to their end, in order
         self._waiting: deque[_File] = deque()  # behind them, with only their first request made
         self._reach = _FIRST_REACH
-        self._in_flight = 0  # first requests
+        self._in_flight = self._ended = 0  # first requests
         self._arrived = self._rest = 0  # bytes that first requests have brought, and that admitted files add to those
         self._typical_size = float(_SMALLEST_CHARGE)
         self._store: Store | None = None  # of the last file
@@ -131,7 +132,8 @@ class _Window:
         """Twice the threads, so that no connection waits for its next file. On a thin link, what it carries soon."""
         link = None if self._store is None else self._store.link
         room = _BYTES_AHEAD if link is None else min(_BYTES_AHEAD, link.most_in_flight(link.down))
-        return max(_FEWEST_IN_FLIGHT, min(2 * self._pool.limit, int(room / self._typical_size)))
+        most = min(2 * self._pool.limit, _FIRST_IN_FLIGHT + 2 * self._ended)
+        return max(_FEWEST_IN_FLIGHT, min(most, int(room / self._typical_size)))
 
     def _top_up(self) -> None:
         room = min(
@@ -196,7 +198,8 @@ class _Window:
         finally:
             file.size = max(_SMALLEST_CHARGE, min(size, MIB))
             self._arrived += file.size
-            self._typical_size += (file.size - self._typical_size) / 8
+            self._ended += 1
+            self._typical_size += (file.size - self._typical_size) / min(self._ended, 8)
             self._in_flight -= 1
 
 

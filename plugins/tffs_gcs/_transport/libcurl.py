@@ -59,7 +59,8 @@ def _candidates() -> Iterable[tuple[str, str]]:
     with suppress(OSError, ValueError):
         spec = importlib.util.find_spec("pycurl")  # not imported: only its wheel's library is wanted
         if spec is not None and spec.origin is not None:
-            folder = os.path.join(os.path.dirname(os.path.dirname(spec.origin)), "pycurl.libs")
+            installed = os.path.dirname(spec.origin) if spec.parent else spec.origin  # a package only since 7.47
+            folder = os.path.join(os.path.dirname(installed), "pycurl.libs")
             for name in os.listdir(folder):
                 if name.startswith("libcurl"):
                     yield os.path.join(folder, name), "pycurl's wheel"

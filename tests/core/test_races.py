@@ -14,6 +14,7 @@ import pytest
 
 import tffs
 from tests.core.conftest import caches, settled
+from tests.promises.interrupts import has_returned
 from tests.support.faults import Call
 from tffs import _api, errors
 from tffs._base.pool import Pool, Task
@@ -40,9 +41,9 @@ def interrupted(call, moment):
     """Raise KeyboardInterrupt at the nth place where Python looks for signals. False if `call` has fewer."""
     moments = itertools.count()
 
-    def profile(frame, event, _):
+    def profile(frame, event, argument):
         watched = frame.f_globals["__name__"].startswith(("tffs._cache", "tffs._base.pool"))
-        if watched and event in ("call", "c_return") and next(moments) == moment:
+        if watched and (event == "call" or has_returned(event, argument)) and next(moments) == moment:
             raise KeyboardInterrupt
 
     try:

@@ -9,7 +9,6 @@ import sqlite3
 import tempfile
 from contextlib import closing
 
-import h5py
 import numpy
 import pytest
 import safetensors.numpy
@@ -53,17 +52,23 @@ def test_a_directory_goes_up_and_comes_back(server, scratch, front):
     assert tree(scratch) == {}
 
 
-def test_h5py_sqlite_and_safetensors(server):
+def test_h5py(server):
+    h5py = pytest.importorskip("h5py", reason="h5py has no wheel for Python 3.15")
     values = numpy.arange(400_000, dtype="float32")
     with tffs.staged(server.url("a.h5")) as path, h5py.File(path, "w") as file:
         file["values"] = values
+    assert server.names() == ["a.h5"]
+    with tffs.local_path(server.url("a.h5")) as path, h5py.File(path) as file:
+        assert (file["values"][:] == values).all()
+
+
+def test_sqlite_and_safetensors(server):
+    values = numpy.arange(400_000, dtype="float32")
     with tffs.staged(server.url("a.db")) as path, closing(sqlite3.connect(path)) as database, database:
         database.execute("create table t as select 7")
     with tffs.staged(server.url("model/")) as folder:
         safetensors.numpy.save_file({"values": values}, folder / "model.safetensors")
-    assert server.names() == ["a.db", "a.h5", "model/model.safetensors"]
-    with tffs.local_path(server.url("a.h5")) as path, h5py.File(path) as file:
-        assert (file["values"][:] == values).all()
+    assert server.names() == ["a.db", "model/model.safetensors"]
     with tffs.local_path(server.url("a.db")) as path, closing(sqlite3.connect(path)) as database:
         assert database.execute("select * from t").fetchall() == [(7,)]
     with tffs.local_path(server.url("model")) as folder:

@@ -12,7 +12,7 @@ import tffs
 from tests.endurance.stores import EVERY_LINE, REMOTE, on_remote_stores
 from tests.faults.helpers import LARGE, SMALL, noise, write
 from tests.promises import adapters
-from tests.promises.interrupts import _RESUMABLE, is_left_out, is_tffs
+from tests.promises.interrupts import _RESUMABLE, has_returned, is_left_out, is_tffs
 
 RANGES = noise(40_000, 3)
 BLOCKING = [adapters.Api(), adapters.Path(), adapters.Gfile(), adapters.Fsspec()]
@@ -92,8 +92,9 @@ def test_a_handlers_error_comes_out_wherever_it_is_raised(store, on_disk, tmp_pa
     use_everything(store.root, tmp_path / "copy")
     tried, swallowed = set(), []
 
-    def profile(frame, event, _):
-        if (event == "c_return" or (event == "call" and not frame.f_code.co_flags & _RESUMABLE)) and is_tffs(frame):
+    def profile(frame, event, argument):
+        possible = has_returned(event, argument) or (event == "call" and not frame.f_code.co_flags & _RESUMABLE)
+        if possible and is_tffs(frame):
             place = frame.f_globals["__name__"], frame.f_lineno
             if place not in tried and not is_left_out(frame) and frame.f_code.co_qualname not in DISCARDED_BY_PYTHON:
                 tried.add(place)

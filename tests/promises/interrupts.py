@@ -14,6 +14,11 @@ def is_tffs(frame):
     return frame.f_globals.get("__name__", "").startswith("tffs")
 
 
+def has_returned(event, function):
+    """Whether a built-in has returned, and Python looks for signals. It does not between `with` and its block."""
+    return event == "c_return" and function.__name__ != "__enter__"
+
+
 def is_left_out(frame):
     """Imports, and finalizers, where Python discards an exception."""
     while frame is not None and not frame.f_globals.get("__name__", "").startswith("tests."):
@@ -33,7 +38,7 @@ def interrupted_at(point):
     places, reached = itertools.count(), []
 
     def profile(frame, event, argument):
-        possible = event == "c_return" or (event == "call" and not frame.f_code.co_flags & _RESUMABLE)
+        possible = has_returned(event, argument) or (event == "call" and not frame.f_code.co_flags & _RESUMABLE)
         if possible and is_tffs(frame) and next(places) >= point and not is_left_out(frame):
             reached.append(f"{frame.f_globals['__name__']}, line {frame.f_lineno}")
             raise KeyboardInterrupt  # which also turns this function off

@@ -6,7 +6,6 @@ import string
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from os.path import commonprefix
 
 _FILL = 90  # percent of a page; a range that overflows costs another round trip
 _CLUSTER_PAGES = 3  # where names come in clusters, a smaller range would most often be empty
@@ -21,7 +20,7 @@ class _Scale:
     """
 
     def __init__(self, sample: Sequence[str], page: Sequence[str]) -> None:
-        shared, fine = len(commonprefix(sample)), len(commonprefix(page))  # noqa: RUF071 - by character
+        shared, fine = _shared_length(sample), _shared_length(page)
         seen: list[set[str]] = []
         steps = 1
         for place in range(shared, min(max(map(len, page)), shared + _MOST_PLACES)):
@@ -88,6 +87,12 @@ def guess(page: Sequence[str], history: Sequence[str], per_page: int) -> Iterato
         if name <= previous:
             return
         yield (previous := name)
+
+
+def _shared_length(names: Sequence[str]) -> int:
+    """How many characters all the names begin with."""
+    first, last = min(names), max(names)
+    return next((place for place, letter in enumerate(first) if letter != last[place]), len(first))
 
 
 def _size(name: str) -> int:

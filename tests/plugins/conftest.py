@@ -36,9 +36,7 @@ def local(tmp_path):
 
 @pytest.fixture(scope="session")
 def moto():
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     yield {"endpoint_url": "http://{}:{}".format(*server.get_host_and_port()), "key": "test-key", "secret": "hush-hush"}
     server.stop()
@@ -54,6 +52,7 @@ def s3(moto):
 
 @pytest.fixture
 def gcsfs(server):
+    pytest.importorskip("gcsfs")
     tffs.configure("gcsfs", token="anon", endpoint_url=server.endpoint)
     return f"gcsfs://{server.bucket}"
 

@@ -1,6 +1,7 @@
 """Fixtures for every test, and the isolation that they all run in."""
 
 import contextlib
+import logging
 import sys
 
 import pytest
@@ -52,6 +53,11 @@ def _loopback_only():
 def _fresh_process():
     """Start each test with no caches, drivers, counters or configured settings."""
     process.reset()
+    log = logging.getLogger("tffs")
+    level, handlers, propagate = log.level, log.handlers.copy(), log.propagate
+    yield
+    log.setLevel(level)  # the command's -v sets these for the whole process
+    log.handlers, log.propagate = handlers, propagate
 
 
 @pytest.fixture(scope="session")

@@ -77,8 +77,8 @@ class Trial:
                 result, error = None, caught
             settled()  # a request for bytes that turned out not to be needed may still be on its way
             # The number of parallel ranges can differ from run to run, and a flip needs a body.
-            # A request that is to stall may also be cancelled as unneeded while it is still connecting.
-            cancelled = hasattr(fault, "transfer") and fault.transfer.cancelled
+            # A request that is to stall may also be cancelled as unneeded, or time out, while it is still connecting.
+            cancelled = hasattr(fault, "transfer") and (fault.transfer.cancelled or fault.transfer.stalled)
             assert fault.fired or len(server.log) < nth or isinstance(fault, Flip) or cancelled
             state = contents(server)
             if parts_may_stay:

@@ -11,6 +11,8 @@ import sys
 import venv
 from pathlib import Path
 
+import pytest
+
 from tests.plugins import manual
 from tests.support import guard
 
@@ -64,6 +66,7 @@ def copy(source, target):
     return target
 
 
+@pytest.mark.timeout(1200)  # it takes about a minute, and many times that on a busy machine
 def test_wheel_then_plugins_then_git_url(tmp_path, server, subtests):
     assert WHEELHOUSE.is_dir(), f"{WHEELHOUSE} is missing; `make test` fills it"
     clean, repository = Environment(tmp_path), tmp_path / "repository"

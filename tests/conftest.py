@@ -56,7 +56,7 @@ def _fresh_process():
     log = logging.getLogger("tffs")
     level, handlers, propagate = log.level, log.handlers.copy(), log.propagate
     yield
-    log.setLevel(level)  # the command's -v sets these for the whole process
+    log.setLevel(level)  # TFFS_LOG sets these for the whole process
     log.handlers, log.propagate = handlers, propagate
 
 

@@ -27,7 +27,8 @@ def sign(client: Client, bucket: str, name: str, options: SignOptions) -> str:
     storage = client.context.import_module("google.cloud.storage")
     try:
         # The library sends nothing itself, so it needs no login of its own.
-        blob = storage.Client.create_anonymous_client().bucket(bucket).blob(name)
+        with client.context.lock:  # on Python 3.15 it imports parts of itself here
+            blob = storage.Client.create_anonymous_client().bucket(bucket).blob(name)
     except ValueError as error:
         raise InvalidArgumentError(str(error)) from None
     try:

@@ -139,7 +139,8 @@ def idempotency(key: str | None, *request: object) -> dict[str, str]:
     """The header that makes GCS answer a repeat with its first reply: a UUID for this request of the change `key`."""
     if key is None:
         return {}
-    text = random.Random(repr((key, request))).randbytes(15).hex()  # a hash; hashlib is slow to import
+    seed = int.from_bytes(repr((key, request)).encode())  # given text, `random` imports a module on first use
+    text = random.Random(seed).randbytes(15).hex()  # a hash; hashlib is slow to import
     return {"X-Goog-Gcs-Idempotency-Token": f"{text[:8]}-{text[8:12]}-4{text[12:15]}-8{text[15:18]}-{text[18:30]}"}
 
 

@@ -9,6 +9,7 @@ import functools
 import os
 import pathlib
 import posixpath
+import sys
 from types import ModuleType
 from typing import Any, Self
 
@@ -158,7 +159,7 @@ class Lexical:
         return self.with_name(stem and stem + self.suffix)
 
     def with_suffix(self, suffix: str) -> Self:
-        if suffix and (suffix == "." or not suffix.startswith(".")):
+        if suffix and (not suffix.startswith(".") or (suffix == "." and sys.version_info < (3, 14))):  # as in pathlib
             raise InvalidArgumentError(f"{suffix!r} is not a suffix; write it as in '.txt', or '' for none", str(self))
         return self.with_name(self.stem + suffix)
 

@@ -118,7 +118,10 @@ class _Window:
 
     def _link_is_full(self, job: Job) -> bool:
         used = link_used(job.source, job.target) if len(self._tasks) >= _FEWEST_FILES else None
-        return used is not None and self._on_the_link >= used[0].most_in_flight(used[1])
+        if used is None or self._on_the_link < (most := used[0].most_in_flight(used[1])):
+            return False
+        # No one file counts for more than its share, so that small files pass beside a large one.
+        return sum(min(_request_size(each), most // _FEWEST_FILES) for each in self._tasks) >= most
 
     def _next(self) -> Job | None:
         """The largest file if there is room for it, since it takes longest; else the smallest."""

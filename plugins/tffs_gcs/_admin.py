@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import partial
 
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, UnauthenticatedError
 from tffs.plugin import SignOptions, Stat
@@ -63,15 +62,10 @@ def make_bucket(client: Client, bucket: str, project: str | None, location: str 
 
 def list_buckets(client: Client, project: str | None) -> Iterator[Stat]:
     query = {"project": _project(client, project, "a list of buckets"), "fields": "items(name),nextPageToken"}
-    while True:
-        try:
-            page = client.context.retry(partial(client.call, "GET", "/storage/v1/b", query))
-        except NotFoundError:
-            raise NotFoundError(f"there is no project {query['project']!r}. Check the name") from None
-        yield from (Stat(path=item["name"], is_dir=True) for item in page.get("items") or ())
-        if not page.get("nextPageToken"):
-            return
-        query["pageToken"] = page["nextPageToken"]
+    try:
+        yield from (Stat(path=item["name"], is_dir=True) for item in client.items("/storage/v1/b", query))
+    except NotFoundError:
+        raise NotFoundError(f"there is no project {query['project']!r}. Check the name") from None
 
 
 def _project(client: Client, given: str | None, purpose: str) -> str:

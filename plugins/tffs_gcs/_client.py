@@ -8,7 +8,8 @@ import os
 import random
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -134,6 +135,15 @@ class Client:
             response = self.send(method, target, headers, [json.dumps(document).encode()], slow=slow)
         return document_of(response, options, guarded="ifSourceGenerationMatch" in query)
 
+    def items(self, url: str, query: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+        """Those of a collection, page by page. Each page is retried on its own."""
+        while True:
+            page = self.context.retry(partial(self.call, "GET", url, query))
+            yield from page.get("items") or ()
+            if not page.get("nextPageToken"):
+                return
+            query = {**query, "pageToken": page["nextPageToken"]}
+
 
 def idempotency(key: str | None, *request: object) -> dict[str, str]:
     """The header that makes GCS answer a repeat with its first reply: a UUID for this request of the change `key`."""
@@ -144,10 +154,16 @@ def idempotency(key: str | None, *request: object) -> dict[str, str]:
     return {"X-Goog-Gcs-Idempotency-Token": f"{text[:8]}-{text[8:12]}-4{text[12:15]}-8{text[15:18]}-{text[18:30]}"}
 
 
-def document_of(response: Response, options: CreateOptions | None = None, *, guarded: bool = False) -> dict[str, Any]:
+def body_of(response: Response, options: CreateOptions | None = None, *, guarded: bool = False) -> bytes:
+    """Raise unless the request has succeeded."""
     body = response.read()
     if not 200 <= response.status < 300:
         raise error_for(response.status, body, options, response.headers, guarded=guarded)
+    return body
+
+
+def document_of(response: Response, options: CreateOptions | None = None, *, guarded: bool = False) -> dict[str, Any]:
+    body = body_of(response, options, guarded=guarded)
     try:
         document = json.loads(body)
     except ValueError:

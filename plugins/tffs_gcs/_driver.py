@@ -33,7 +33,7 @@ from tffs.plugin import (
     VersionOptions,
 )
 from tffs_gcs import _admin, _attributes, _batch, _objects, _versions, _zonal
-from tffs_gcs._client import Client, error_for, idempotency
+from tffs_gcs._client import Client, body_of, idempotency
 from tffs_gcs._encryption import Keys
 from tffs_gcs._folders import FolderRename
 from tffs_gcs._managed import ManagedFolderLister, remains
@@ -155,10 +155,12 @@ class GcsDriver(Driver):
         if _zonal.has_grown(options.if_version, partial(self.stat, path)):
             raise FileChangedError("another writer has changed it, so it was not deleted; read it again")
         target = self._delete_target(path, options.if_version)
-        response = self._client.send("DELETE", target, idempotency(options.idempotency_key))
-        body = response.read()
-        if not 200 <= response.status < 300 and not (folder and response.status == 404):
-            raise error_for(response.status, body, None, response.headers, guarded=options.if_version is not None)
+        try:
+            response = self._client.send("DELETE", target, idempotency(options.idempotency_key))
+            body_of(response, guarded=options.if_version is not None)
+        except NotFoundError:
+            if not folder:  # which need not have a marker
+                raise
         if managed:
             raise remains(name)
         if folder:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
 from urllib.parse import quote
 
 from tffs.errors import (
@@ -20,7 +19,7 @@ from tffs.errors import (
 )
 from tffs.plugin import ListOptions, Page, RangeOptions, Stat, Task
 from tffs_gcs import _objects
-from tffs_gcs._client import Client, error_for
+from tffs_gcs._client import Client, body_of
 from tffs_gcs._transport import Turn
 from tffs_gcs._upload import missing_bucket
 
@@ -65,14 +64,11 @@ class Lister:
                 if entry.path.endswith("/"):
                     markers.add(entry.path)
                 yield entry
-        query = {"prefix": prefix, "pageSize": str(_PAGE)}
-        while self._hierarchical[bucket]:
-            page = self._client.context.retry(partial(self._get, bucket, "folders", query))
-            folders = (f"{bucket}/{folder['name']}" for folder in page.get("items") or ())
-            yield from (Stat(path=folder) for folder in folders if folder not in markers)
-            if not page.get("nextPageToken"):
-                return
-            query["pageToken"] = page["nextPageToken"]
+        if self._hierarchical[bucket]:
+            url, query = f"{_objects.bucket_url(bucket)}/folders", {"prefix": prefix, "pageSize": str(_PAGE)}
+            folders = (f"{bucket}/{folder['name']}" for folder in self._client.items(url, query))
+            with in_bucket(bucket):
+                yield from (Stat(path=folder) for folder in folders if folder not in markers)
 
     def siblings(self, paths: Sequence[str]) -> dict[str, list[Stat]]:
         """One page of the names from the first directory to the last."""
@@ -98,11 +94,10 @@ class Lister:
         return self._hierarchical[bucket]
 
     def delete_folder(self, bucket: str, prefix: str) -> None:
-        response = self._client.send("DELETE", self._client.target(_folder_url(bucket, prefix), {}))
-        body = response.read()
-        if not 200 <= response.status < 300:
-            error = error_for(response.status, body)
-            raise NotEmptyError("the folder is not empty") if isinstance(error, FailedPreconditionError) else error
+        try:
+            body_of(self._client.send("DELETE", self._client.target(_folder_url(bucket, prefix), {})))
+        except FailedPreconditionError:
+            raise NotEmptyError("the folder is not empty") from None
 
     @contextmanager
     def _layout_beside(self, bucket: str, prefix: str) -> Iterator[None]:
@@ -153,7 +148,8 @@ class Lister:
             query |= {"startOffset": resume, "maxResults": str(size + 1)}
         elif resume:
             query["pageToken"] = resume
-        reply = self._get(bucket, "o", query)
+        with in_bucket(bucket):
+            reply = self._client.call("GET", f"{_objects.bucket_url(bucket)}/o", query)
         items, token = reply.get("items") or [], reply.get("nextPageToken")
         files = [_objects.stat_of(bucket, item) for item in items]
         if state == _AFTER:
@@ -181,11 +177,14 @@ class Lister:
                 return
             options = replace(options, token=page.token)
 
-    def _get(self, bucket: str, collection: str, query: Mapping[str, str]) -> dict[str, Any]:
-        try:
-            return self._client.call("GET", f"{_objects.bucket_url(bucket)}/{collection}", query)
-        except NotFoundError:
-            raise missing_bucket(bucket) from None
+
+@contextmanager
+def in_bucket(bucket: str) -> Iterator[None]:
+    """For a listing, whose 404 can only be for the bucket."""
+    try:
+        yield
+    except NotFoundError:
+        raise missing_bucket(bucket) from None
 
 
 def _split(directory: str) -> tuple[str, str]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from tffs.errors import (
     FailedPreconditionError,
@@ -40,7 +39,12 @@ class ManagedFolderLister(Lister):
         self._in_use: dict[str, tuple[bool, float]] = {}  # by bucket, with the time until which that holds
 
     def is_managed(self, bucket: str, folder: str) -> bool:
-        return self._uses_them(bucket) and self._ask(bucket, f"/{escape(folder)}", {}) is not None
+        if self._uses_them(bucket):
+            url = f"{bucket_url(bucket)}/managedFolders/{escape(folder)}"
+            with suppress(*_REFUSALS):
+                self._client.context.retry(partial(self._client.call, "GET", url, {}))
+                return True
+        return False
 
     def first_managed(self, bucket: str, prefix: str) -> str | None:
         """The name of one that is at or under `prefix`."""
@@ -57,21 +61,10 @@ class ManagedFolderLister(Lister):
         return answer
 
     def _first(self, bucket: str, prefix: str) -> str | None:
-        query = {"prefix": prefix, "pageSize": "1"}
-        while (page := self._ask(bucket, "", query)) is not None:
-            if page.get("items"):
-                return str(page["items"][0]["name"])
-            if not page.get("nextPageToken"):
-                break
-            query["pageToken"] = page["nextPageToken"]
+        with suppress(*_REFUSALS):
+            for item in self._client.items(f"{bucket_url(bucket)}/managedFolders", {"prefix": prefix, "pageSize": "1"}):
+                return str(item["name"])
         return None
-
-    def _ask(self, bucket: str, rest: str, query: Mapping[str, str]) -> dict[str, Any] | None:
-        url = f"{bucket_url(bucket)}/managedFolders{rest}"
-        try:
-            return self._client.context.retry(partial(self._client.call, "GET", url, query))
-        except _REFUSALS:
-            return None
 
 
 def remains(folder: str) -> OpError:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import chain, groupby, islice
 from operator import attrgetter
 
-from tffs.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from tffs.errors import FailedPreconditionError, InvalidArgumentError
 from tffs.plugin import CreateOptions, Stat
 from tffs_gcs import _objects
-from tffs_gcs._client import Client, error_for, idempotency
-from tffs_gcs._upload import missing_bucket
+from tffs_gcs._client import Client, body_of, idempotency
+from tffs_gcs._listing import in_bucket
 
 _FIELDS = f"items({_objects.FIELDS},timeDeleted,softDeleteTime,restoreToken),nextPageToken"
 _PATH = attrgetter("path")
@@ -38,10 +37,7 @@ def listed(client: Client, path: str, soft_deleted: bool) -> Iterator[Stat]:
 
 def delete(client: Client, path: str, version: str, key: str | None) -> None:
     target = client.target(_objects.object_url(path), {"generation": _objects.named_generation(version)})
-    response = client.send("DELETE", target, idempotency(key))
-    body = response.read()
-    if not 200 <= response.status < 300:
-        raise error_for(response.status, body, None, response.headers, guarded=True)
+    body_of(client.send("DELETE", target, idempotency(key)), guarded=True)
 
 
 def undelete(client: Client, file: Stat, options: CreateOptions) -> Stat:
@@ -66,14 +62,7 @@ def _soft_deleted(client: Client, bucket: str, query: Mapping[str, str]) -> Iter
 
 
 def _stats(client: Client, bucket: str, query: Mapping[str, str]) -> Iterator[Stat]:
-    while True:
-        try:
-            page = client.context.retry(partial(client.call, "GET", f"{_objects.bucket_url(bucket)}/o", query))
-        except NotFoundError:
-            raise missing_bucket(bucket) from None
-        for item in page.get("items") or ():
+    with in_bucket(bucket):
+        for item in client.items(f"{_objects.bucket_url(bucket)}/o", query):
             stat, token = _objects.stat_of(bucket, item), item.get("restoreToken")
             yield replace(stat, native={"restoreToken": token}) if token and stat.soft_deleted else stat
-        if not page.get("nextPageToken"):
-            return
-        query = {**query, "pageToken": page["nextPageToken"]}

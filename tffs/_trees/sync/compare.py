@@ -16,7 +16,7 @@ from tffs.plugin import Stat
 _GZIP_TRAILER = 8
 
 
-def by_listing(source: Location, stat: Stat, target: Location, existing: Stat) -> bool | None:
+def by_listing(stat: Stat, target: Location, existing: Stat) -> bool | None:
     """Without a request or a read; None if the listings cannot tell."""
     if existing.is_dir:
         return False
@@ -35,7 +35,7 @@ def by_listing(source: Location, stat: Stat, target: Location, existing: Stat) -
 
 def same(source: Location, stat: Stat, target: Location, existing: Stat, advance: Advance) -> bool:
     stat, existing = source.store.complete(stat), target.store.complete(existing)
-    if (known := by_listing(source, stat, target, existing)) is not None:
+    if (known := by_listing(stat, target, existing)) is not None:
         return known
     if _is_decoded(stat, target):
         # A gzip stream ends with the CRC-32 and the length of its content. Of several joined streams that describes

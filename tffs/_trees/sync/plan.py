@@ -182,7 +182,7 @@ class Plan:
                 self._fail(
                     name, IsDirectoryError(f"a directory has its name too, and {target.url!r} can hold only one")
                 )
-            elif job.existing is not None and comparison.by_listing(job.source, stat, job.target, job.existing):
+            elif job.existing is not None and comparison.by_listing(stat, job.target, job.existing):
                 self.unchanged += 1
             else:
                 self.jobs.append(job)

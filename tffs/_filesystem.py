@@ -146,7 +146,12 @@ class FileSystem:
             raise InvalidArgumentError("version is for reading, and does not go with if_version", at.url)
         if buffering != -1:
             check_buffering(buffering, binary, at.url)
-        if if_version is None and version is None and (not atomic or "r" in mode) and not any(attributes.values()):
+        if (
+            if_version is None
+            and version is None
+            and (not atomic or "r" in mode)
+            and not (attributes and any(attributes.values()))
+        ):
             native = at.mount.store.open_native(at.path, mode, None if binary else encoding, errors, newline)
             if native is not None:
                 return native if buffering < 0 else rebuffered(native, buffering, newline)

@@ -21,9 +21,7 @@ def refuse_into_itself(source: Location, target: Location, verb: str, names: Ite
             source.url,
         )
     if any((destination + name).startswith(top) for name in names):
-        raise InvalidArgumentError(
-            f"part of it would be {verb} into itself; get it to {target.url!r} in two steps", source.url
-        )
+        raise InvalidArgumentError(f"part of it would be {verb} into itself; go through another directory", source.url)
 
 
 def clashes(jobs: Iterable[Job]) -> dict[Job, Job]:

@@ -23,6 +23,16 @@ from tffs import errors
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
 
+@pytest.fixture(autouse=True)
+def _gzips_own_complaint(request, monkeypatch):
+    """A newer GzipFile whose `close` is interrupted leaves bytes in a buffer of its own, which complains as it goes."""
+    report = sys.unraisablehook
+    monkeypatch.setattr(sys, "unraisablehook", lambda it: str(it.exc_value) == "lost gzip_file" or report(it))
+    yield
+    if Compressing.name in request.node.name:
+        gc.collect()
+
+
 class OnRam(Fsspec):
     fs = property(lambda self: tffs.fsspec.filesystem("ram"))
 

@@ -41,6 +41,15 @@ def test_a_stray_refusal_costs_little():
     assert throttle.limit >= 100
 
 
+def test_refusals_that_come_at_any_rate_do_not_choke_the_bucket():
+    throttle, _ = busy(100)
+    for _ in range(500):
+        throttle.note_refusal(REFUSAL)
+        for _ in range(9):
+            throttle.note_success()
+    assert throttle.limit > 65
+
+
 def test_one_name_that_is_refused_again_and_again_does_not_slow_the_bucket():
     throttle, _ = busy(1)
     for _ in range(50):

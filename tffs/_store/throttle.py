@@ -14,6 +14,10 @@ from tffs.errors import ThrottledError, UnavailableError
 _FIRST_LIMIT = 16  # at least, so that a stray refusal does not slow down work that has yet to start
 _GROWTH = 0.02  # for each success. Each refusal takes 1 away, so about one request in fifty is refused
 _GROWTH_PER_QUIET_SECOND = 0.1
+# Some refusals come at any rate. So while fewer than this share are refused, the limit falls only a little further than
+# where it was when more were: a bucket that refuses a quarter still accepts three quarters.
+_CROWDED_SHARE, _FLOOR_SHARE = 0.25, 0.7
+_SHARE_SAMPLES = 32
 _LIFTED_AFTER = 5.0  # seconds without a refusal
 _COUNTED_SECONDS = 1.0  # a longer transfer adds little to the rate of requests, and must not hold up the others
 _SHORTEST_GAP, _LONGEST_GAP = 0.002, 0.1  # seconds
@@ -38,6 +42,7 @@ class Throttle:
         self._clock = clock
         self._in_flight: dict[object, float] = {}  # with the time at which each was admitted
         self._waiting: deque[tuple[object, Bell]] = deque()
+        self._refused_share = self._floor = 0.0
         self._refused_at = self._not_before = self._admitted_at = 0.0
 
     @property
@@ -80,6 +85,7 @@ class Throttle:
     def note_success(self) -> None:
         if (limit := self.limit) is not None:
             now = self._clock()
+            self._refused_share -= self._refused_share / _SHARE_SAMPLES
             if now >= self._admitted_at + self.gap:  # or else it is the gap that sets the pace
                 self.limit = limit + _GROWTH + _GROWTH_PER_QUIET_SECOND * (now - self._refused_at)
             self.gap = self.gap * _GAP_DECAY if self.gap > _SHORTEST_GAP / 2 else 0.0
@@ -89,12 +95,16 @@ class Throttle:
         now, count, limit = self._clock(), len(self._in_flight), self.limit
         self._refused_at = now
         self._not_before = max(self._not_before, now + min(error.retry_after or 0, _LONGEST_HOLD))
+        self._refused_share += (1 - self._refused_share) / _SHARE_SAMPLES
+        if limit is not None and self._refused_share > _CROWDED_SHARE:
+            self._floor = _FLOOR_SHARE * min(limit, max(count, _FIRST_LIMIT))
         if limit is None:
             self.limit = max(count, _FIRST_LIMIT) - 1
+            self._refused_share, self._floor = 0, _FLOOR_SHARE * self.limit
         elif in_flight and count == 1 and limit < 2 and isinstance(error, ThrottledError):  # a 503 may come at any rate
             self.gap = min(_LONGEST_GAP, max(_SHORTEST_GAP, self.gap * _GAP_GROWTH))
         elif in_flight and count > 1:  # a request that is alone has its own back-off
-            self.limit = max(1, min(limit, max(count, _FIRST_LIMIT)) - 1)
+            self.limit = max(1, self._floor, min(limit, max(count, _FIRST_LIMIT)) - 1)
 
     def _held_for(self) -> float:
         """The seconds until the next request may go, if there is room."""

@@ -187,6 +187,19 @@ def test_the_setting_turns_hedging_off(server, warm):
     assert (tffs.stats()["hedges"], tffs.stats()["retries"]) == (hedges, 1)
 
 
+def test_an_older_plugin_keeps_a_setting_of_that_name():
+    given = []
+
+    class Older(RamDriver):
+        def __init__(self, context, hedging=None):
+            super().__init__(context)
+            given.append(hedging)
+
+    tffs.register("older", Older, replace=True)
+    tffs.filesystem("older", hedging="fast")
+    assert given == ["fast"]
+
+
 def test_a_driver_that_cannot_be_interrupted_is_hedged_too():
     stuck, release = [], threading.Event()
 

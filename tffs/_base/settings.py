@@ -49,7 +49,7 @@ class StoreSettings:
 
 PROCESS_NAMES = frozenset(field.name for field in fields(ProcessSettings))
 STORE_NAMES = frozenset(field.name for field in fields(StoreSettings))
-LATER_NAMES = frozenset({"hedging", "disk_cache", "disk_cache_size", "immutable"})  # a driver may have had them first
+LATER_NAMES = frozenset({"disk_cache", "disk_cache_size", "immutable"})  # a driver may have had them first
 LATER_NAMES |= {"hedging", "bandwidth_limit", "guess_content_type"}
 
 _Settings = TypeVar("_Settings", ProcessSettings, StoreSettings)

@@ -257,6 +257,9 @@ def test_a_log_in_a_bucket_survives_what_google_auth_logs(server, oauth, logging
         return call(*arguments, **options)
 
     monkeypatch.setattr(AuthRequest, "__call__", noisy)
+    # google-auth cuts its loggers off from the root at its first request, unless the program has set them up.
+    monkeypatch.setattr(logging.getLogger("google"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("google"), "level", logging.WARNING)
     tffs.configure("gs", credentials=oauth.service_account_file())
     with gfile.GFile(server.url("log"), "w") as file:
         logging_to(file)

@@ -58,9 +58,23 @@ async def test_a_write_cancelled_before_its_last_chunk_aborts(server, url, write
     assert len(server.log.of("chunk")) <= chunk + 1
 
 
+@pytest.mark.parametrize("workers", [1, 64])
+@pytest.mark.parametrize(("mode", "size"), [("a", 4), ("w", CHUNK + 1)], ids=["append", "composite upload"])
 @on_loop
-async def test_a_cancelled_append_leaves_no_part(server, url):
-    await cancel_at(server.faults.add(Gate(), kind="upload"), in_a_block(url, "more", "a"))
+async def test_a_cancelled_write_deletes_a_part_only_once_it_has_arrived(server, url, monkeypatch, mode, size, workers):
+    monkeypatch.setattr("tffs._base.pool._GRACE_SECONDS", 30)
+    monkeypatch.setattr("tffs._base.pool._timer", tffs._base.pool.Pool(1))
+    tffs.configure(composite_uploads=True, workers=workers)
+    gate = server.faults.add(Gate(), kind="upload")
+    task = asyncio.create_task(in_a_block(url, "x" * size, mode))
+    await until(lambda: gate.fired)
+    task.cancel()
+    await asyncio.sleep(0.3)  # time for a delete that does not wait to overtake the part
+    assert not server.log.of("delete", "batch")
+    gate.release()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    await until(lambda: all(upload.end for upload in server.log.of("upload")) and server.names() == ["file"])
     assert_untouched(server)
 
 

@@ -303,6 +303,13 @@ def wind_down(tasks: Collection[Task[Any]], cause: BaseException) -> None:
         task.wait(max(0, deadline - time.monotonic()))
 
 
+def stop_and_join(tasks: Collection[Task[Any]]) -> None:
+    for task in tasks:
+        task.stop()
+    for task in tasks:
+        task.join()
+
+
 def _take_first(tasks: deque[Task[_R]]) -> _R:
     result = tasks[0].result()
     tasks.popleft()

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 from tffs._base.cancellation import begin_call
 from tffs._base.frames import release_frames
 from tffs._base.pool import spare
-from tffs._files import attributes, content_types, directories, upload
+from tffs._files import appending, attributes, content_types, directories, upload
 from tffs._mounts import Location
 from tffs.errors import (
     AbortedError,
@@ -52,14 +52,14 @@ class Writer:
         self._failure: OpError | None = None
         self._in_step = self._committed = False
         directories.check_target(at)
-        self._upload: upload.BufferedUpload | upload.Append | None
+        self._upload: upload.BufferedUpload | appending.Append | None
         if append:
-            upload.require_versions(store, at.path)
+            appending.require_versions(store, at.path)
             base = store.find(at.path)
             if options.if_version is not None and (base is None or base.version != options.if_version):
                 raise FileChangedError(f"it is no longer at version {options.if_version}; read it again", at.url)
             self.position = base.size if base else 0
-            self._upload = upload.append(at, options, base, seen=self._seen, pinned=self._pinned)
+            self._upload = appending.begin(at, options, base, seen=self._seen, pinned=self._pinned)
         else:
             self._upload = upload.begin(store, at.path, options)
 
@@ -72,7 +72,7 @@ class Writer:
 
     def sync(self) -> Stat:
         """Publish what has been written. Later writes are appended to it."""
-        upload.require_versions(self._store, self.at.path)
+        appending.require_versions(self._store, self.at.path)
         return self._step(self._publish)
 
     def commit(self) -> Stat:
@@ -113,7 +113,7 @@ class Writer:
     def _write(self, data: memoryview) -> None:
         if data:
             if self._upload is None:
-                self._upload = upload.append(self.at, self._options, self.stat, seen=self._seen, pinned=self._pinned)
+                self._upload = appending.begin(self.at, self._options, self.stat, seen=self._seen, pinned=self._pinned)
             self._upload.write(data)
             self.position += len(data)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tffs._files import attributes, versions
 from tffs._files.copy import copy_version, unwatched
-from tffs._files.upload import is_part
+from tffs._files.parts import is_part
 from tffs._mounts import Location
 from tffs._trees.failures import Failures
 from tffs.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, OpError

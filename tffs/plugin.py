@@ -526,7 +526,10 @@ class Driver:
         """Raise InvalidArgumentError, without a request, if no file can have this path. Called before a write."""
 
     def check_removed(self, path: str) -> None:
-        """Raise FailedPreconditionError if the store keeps a directory although all that it listed there is deleted."""
+        """Raise FailedPreconditionError if the store keeps a directory although all that it listed there is deleted.
+
+        It may also be called before the deletes have ended. If it passes then, it is not called again.
+        """
 
     def check_access(self, path: str) -> None:
         """Raise what making, replacing or deleting this path would, as far as that shows without a change or a request.

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import groupby, islice
 
+from tffs._base.pool import Task
 from tffs._files import directories, paths
 from tffs._mounts import Location
 from tffs._store.store import DELETE_BATCH
@@ -25,26 +27,35 @@ def rmtree(at: Location) -> None:
     failures = Failures()
     folders: list[Stat] = []
     begun = False
+    # Made beside the deletes, which spares a round trip. Only if it fails is it made again after them.
+    early_check = Task(partial(store.check_removed, at.prefix))
 
     def files() -> Iterator[Stat]:
         nonlocal begun
         for entry in walking.entries(at, follow_links=False, onerror=failures.collector(at)):
             if entry.path.endswith("/"):
                 folders.append(entry)
-            else:
-                begun = True
-                yield entry
+                continue
+            if not begun and "check_removed" in store.capabilities:
+                store.pool.start(early_check)
+            begun = True
+            yield entry
 
     try:
         delete_files(at, files(), failures)
+        if early_check.queued and not failures.errors:
+            early_check.join()
     except OpError as error:
         if begun:
             error.message += ". Its listing broke off, so it is partly deleted; repeat the call"
             error.failures = failures.errors
         raise
+    finally:
+        early_check.stop()
     delete_directories(at, folders, failures)
     failures.check("deleted", at.url)
-    store.check_removed(at.prefix)
+    if early_check.failed:
+        store.check_removed(at.prefix)
 
 
 def preview(at: Location, found: Stat, onerror: Callable[[OpError], object]) -> Iterator[Stat]:

@@ -201,7 +201,7 @@ class FileSystem:
                 with self.open(path, "wb") as file:
                     return file.write(view)
             except OSError as error:
-                raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
+                raise at.translate(error)  # noqa: B904 - translate sets the cause
         given = {"content_type": content_type, "metadata": metadata, **attributes}
         earlier = sys.exception()
         try:
@@ -339,7 +339,7 @@ class FileSystem:
     def scandir(self, path: PathArg) -> Iterator[Stat]:
         """Yield a stat for each entry of a directory as the store lists it. A missing directory raises at once."""
         at = self._locate(path)
-        entries = (presented(at, entry) for entry in directories.with_true_sizes(at.store, directories.children(at)))
+        entries = (presented(at, entry) for entry in directories.with_true_sizes(at, directories.children(at)))
         return itertools.chain(list(itertools.islice(entries, 1)), entries)
 
     def walk(

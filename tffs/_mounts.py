@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 import os
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from tffs._base import process, registry, uri
 from tffs._base.cancellation import begin_call
@@ -25,8 +25,11 @@ from tffs._base.setup import setup_lock
 from tffs._cache.store import CachedStore
 from tffs._store.calls import connect
 from tffs._store.store import Store
-from tffs.errors import InvalidArgumentError, PluginError, UnimplementedError
+from tffs.errors import InvalidArgumentError, OpError, PluginError, UnimplementedError
 from tffs.plugin import Driver
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 class Mount:
@@ -50,8 +53,12 @@ class Mount:
         return self._store
 
     def serves(self, scheme: str) -> bool:
-        """Whether this is one of its spellings."""
+        """Whether `scheme` is its scheme, or another name for that."""
         return scheme == self.scheme or uri.meant(scheme) in (self.scheme, *self.driver_class.aliases)
+
+    def describe(self) -> Mapping[str, str]:
+        """What the driver says of its setup, such as its login and endpoint."""
+        return self.store.describe()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _intern, (self.scheme, self.settings, self.token)
@@ -72,17 +79,23 @@ class Mount:
 
 
 class Location:
-    """A path as its driver gets it, with the scheme as the caller spelled it (empty for a plain local path)."""
+    """A path in a store. Only the core uses `store`: an adapter calls a function of the core, or asks what is here.
+
+    Attributes:
+        scheme: as the caller spelled it, and empty for a plain local path.
+        path: as the driver gets it.
+        explains_missing: whether a missing file is worth another request, to learn if the path is a directory or its
+            bucket is missing.
+    """
 
     __slots__ = ("explains_missing", "mount", "path", "scheme")
 
     def __init__(self, mount: Mount, scheme: str, path: str, explains_missing: bool = True) -> None:
-        # After a 404, whether to spend a request to learn if it is a directory or lacks its bucket.
-        self.explains_missing = explains_missing
         begin_call()
         self.mount = mount
         self.scheme = scheme
         self.path = path
+        self.explains_missing = explains_missing
 
     @property
     def store(self) -> Store:
@@ -97,9 +110,35 @@ class Location:
         """The path as a directory's."""
         return uri.as_directory(self.path)
 
+    @property
+    def name(self) -> str:
+        """The last part of the path."""
+        return self.path.rstrip("/").rpartition("/")[2]
+
+    @property
+    def is_local(self) -> bool:
+        return self.mount.scheme == uri.LOCAL
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether it is reached over a network. `ram://` is neither local nor remote."""
+        return self.store.remote
+
+    @property
+    def in_object_store(self) -> bool:
+        return self.store.is_object_store
+
     def to(self, path: str) -> Location:
         """Another path of the same store."""
         return Location(self.mount, self.scheme, path)
+
+    def map(self, call: Callable[[_T], _R], items: Iterable[_T], ahead: int) -> Iterator[_R]:
+        """Yield the results in order. On a remote store, up to `ahead` calls run at once."""
+        return self.store.map(call, items, ahead)
+
+    def translate(self, error: OSError) -> OpError:
+        """The error of a driver's own file object, as one of tffs's."""
+        return self.store.translate(error, self.path)
 
 
 _mounts: weakref.WeakValueDictionary[object, Mount] = weakref.WeakValueDictionary()
@@ -125,7 +164,7 @@ def mount(scheme: str, settings: Mapping[str, Any]) -> Mount:
         shared = {
             name: value
             for name, value in process.configured.get(None, {}).items()
-            if name in STORE_NAMES and not _is_drivers(driver, name, value)
+            if name in STORE_NAMES and not _belongs_to_driver(driver, name, value)
         }
         return _intern(scheme, {**shared, **process.configured.get(scheme, {}), **settings})
 
@@ -149,15 +188,16 @@ def configure(scheme: str | None, settings: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def configured(settings: Mapping[str, Any]) -> Iterator[None]:
-    """Configure all schemes with these store settings for the length of a block."""
-    before = process.configured.get(None, {})
-    configure(None, settings)
+def configured(scheme: str | None, settings: Mapping[str, Any]) -> Iterator[None]:
+    """As `configure`, for the length of a block. It is not for the settings of the whole process."""
+    before = process.configured.get(scheme, {})
+    if settings:
+        configure(scheme, settings)
     try:
         yield
     finally:
         with setup_lock:
-            process.configured[None] = before
+            process.configured[scheme] = before
             _defaults.clear()
 
 
@@ -208,11 +248,15 @@ def _frozen(value: Any) -> Hashable:
 
 
 def _own_settings(driver: type[Driver], settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if _is_drivers(driver, name, value)}
+    return {name: value for name, value in settings.items() if _belongs_to_driver(driver, name, value)}
 
 
-def _is_drivers(driver: type[Driver], name: str, value: Any) -> bool:
-    """A driver keeps a setting whose name the core has taken up later. One with `**settings` gets what is left."""
+def _belongs_to_driver(driver: type[Driver], name: str, value: Any) -> bool:
+    """Whether a setting goes to the driver, and not to the core.
+
+    A plugin may have had a setting of one of the `LATER_NAMES` before the core did. It keeps that if it has a
+    parameter of that name, or if it takes `**settings` and the value is not one that the core could use.
+    """
     if name not in LATER_NAMES:
         return name not in STORE_NAMES and name not in PROCESS_NAMES
     parameters = inspect.signature(driver).parameters

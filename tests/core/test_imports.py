@@ -1,7 +1,13 @@
 """What is imported, and when."""
 
+import ast
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
+
+import tffs
 
 
 def imported_by(code, *arguments):
@@ -42,3 +48,16 @@ def test_reading_a_bucket_loads_no_other_client(server):
     server.put("f", b"x")
     modules = imported_by("tffs.read_bytes(sys.argv[1])", server.url("f"))
     assert among(modules, "google.cloud", "requests", "fsspec", "asyncio", "rich") == []
+
+
+@pytest.mark.parametrize("adapter", ["fsspec", "gfile", "aio", "_path", "_cli"])
+def test_no_adapter_reaches_a_store_through_an_attribute(adapter):
+    """import-linter sees only imports."""
+    files = list((Path(tffs.__file__).parent / adapter).rglob("*.py"))
+    uses = [
+        f"{file.name}:{node.lineno}"
+        for file in files
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.Attribute) and node.attr in ("store", "_store", "stores", "driver", "_driver")
+    ]
+    assert files and uses == []

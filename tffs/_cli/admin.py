@@ -15,8 +15,8 @@ from typer import Argument, BadParameter, Exit, Option
 from tffs import _api, _mounts
 from tffs._base import registry
 from tffs._cli import output
+from tffs._cli.flags import Json
 from tffs._cli.operands import locate
-from tffs._cli.reading import Json
 from tffs._files import buckets
 from tffs.errors import OpError, PluginError
 
@@ -56,8 +56,7 @@ def plugins(json: Json = False) -> None:
         try:
             driver = registry.find(scheme)
             if driver is not None and registry.implements(driver, "describe"):
-                store = _mounts.default(scheme).store
-                transport = store.describe().get("transport")
+                transport = _mounts.default(scheme).describe().get("transport")
         except PluginError as error:
             problem = str(error)
         except OpError as error:  # it loads, but a variable is wrong

@@ -10,8 +10,8 @@ from tffs import _api
 from tffs._base import process
 from tffs._cli import output
 from tffs._cli.bar import Bar
+from tffs._cli.flags import Json
 from tffs._cli.operands import Errors
-from tffs._cli.reading import Json
 from tffs._trees import caching
 from tffs._trees.job import Job
 from tffs.errors import FailedPreconditionError

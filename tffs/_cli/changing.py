@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tffs._cli import flags, output, transfers
+from tffs._cli import flags, output
 from tffs._cli.bar import Bar
+from tffs._cli.flags import Json, Paths
 from tffs._cli.operands import Errors, Operand, expand, locate, locate_destination
-from tffs._cli.reading import Json, Paths
 from tffs._files import versions
 from tffs._files.attributes import new_file
 from tffs._files.paths import real_path
@@ -51,10 +51,10 @@ def sync(
     destination: Annotated[str, Argument(metavar="DESTINATION", help="The directory to make like it.")],
     delete: Annotated[bool, Option("--delete", help="Delete what the source lacks, if all else succeeds.")] = False,
     dry_run: Annotated[bool, Option("-n", "--dry-run", help="Change nothing, and list what would be done.")] = False,
-    exclude: transfers.Exclude = None,
-    include: transfers.Include = None,
-    limit: transfers.Limit = None,
-    composite: transfers.Composite = False,
+    exclude: flags.Exclude = None,
+    include: flags.Include = None,
+    limit: flags.Limit = None,
+    composite: flags.Composite = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Copy on this Dask cluster.")] = None,
     json: Json = False,
     *,
@@ -62,7 +62,7 @@ def sync(
 ) -> None:
     """Make one directory like another, copying only what differs."""
     results: list[SyncResult] = []
-    with transfers.applied(limit, composite), Errors() as errors:
+    with flags.for_transfers(limit, composite), Errors() as errors:
         target = locate_destination(destination)
         with errors.reported(), _cluster(scheduler) as executor, Bar() as bar:
             sync_tree(
@@ -117,7 +117,7 @@ def _remove(named: Location, operands: list[Operand], recursive: bool, dry_run: 
 
 def _refuse_dangerous(at: Location) -> None:
     """As rm does: these names usually come from a stray space or an empty variable."""
-    if not at.store.is_object_store and (at.path.rstrip("/").rpartition("/")[2] in (".", "..") or real_path(at) == "/"):
+    if not at.in_object_store and (at.name in (".", "..") or real_path(at) == "/"):
         raise InvalidArgumentError("'/', '.' and '..' are never removed; name the directory itself", at.url)
 
 

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from itertools import islice
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -16,9 +15,8 @@ import typer
 from tffs import _api
 from tffs._base import uri
 from tffs._cli import output
-from tffs._files import buckets
+from tffs._files import buckets, directories
 from tffs.errors import OpError
-from tffs.plugin import ListOptions
 
 _MOST = 500
 _IMPATIENT = {"retry_deadline": 0, "timeout": 3}
@@ -112,8 +110,7 @@ def _remote_paths(word: str) -> Iterator[str]:
     if buckets.can_list(directory):
         entries = buckets.listed(directory, project=None)
     else:
-        with closing(at.store.list(directory.path, ListOptions(starts_with=start, limit=_MOST))) as listing:
-            entries = list(islice(listing, _MOST))
+        entries = directories.starting_with(directory, start, _MOST)
     typed = word[: word.rfind("/") + 1]
     for entry in entries:
         if name := entry.path[cut:]:

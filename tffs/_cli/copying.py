@@ -10,7 +10,7 @@ from typing import IO, Annotated, Any, NamedTuple
 
 from typer import Argument, BadParameter, Option
 
-from tffs._cli import flags, reading, standard, streams, transfers
+from tffs._cli import flags, reading, standard, streams
 from tffs._cli.bar import Bar
 from tffs._cli.operands import Errors, Operand, locate_destination
 from tffs._files import attributes, copy, directories, paths, piping
@@ -43,72 +43,72 @@ def cp(
     destination: Destination,
     recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Copy directories too.")] = False,
     no_clobber: Annotated[bool, Option("-n", "--no-clobber", help="Pass over the targets that exist.")] = False,
-    exclude: transfers.Exclude = None,
-    include: transfers.Include = None,
-    limit: transfers.Limit = None,
-    composite: transfers.Composite = False,
+    exclude: flags.Exclude = None,
+    include: flags.Include = None,
+    limit: flags.Limit = None,
+    composite: flags.Composite = False,
     *,
     given: Mapping[str, Any],
 ) -> None:
     """Copy files; '-' is standard input or output, and PATH#VERSION names a version."""
     if _STANDARD in sources and (len(sources) > 1 or destination == _STANDARD):
         raise BadParameter("'-' as a source must be the only one, and needs a file to go to")
-    how = _How(sync.Filter(exclude or (), include or ()), no_clobber, CreateOptions())
-    with transfers.applied(limit, composite):
+    wanted = _CopyOptions(sync.Filter(exclude or (), include or ()), no_clobber, CreateOptions())
+    with flags.for_transfers(limit, composite):
         if destination == _STANDARD:
             if given:
                 raise BadParameter("standard output takes no attributes")
-            return _copy_to_stream(sources, standard.standard_output(), how)
+            return _copy_to_stream(sources, standard.standard_output(), wanted)
         target = locate_destination(destination)
-        how = how._replace(options=attributes.new_file(target, given))
+        wanted = wanted._replace(options=attributes.new_file(target, given))
         if (stream := streams.open_stream(target)) is not None:
             with stream:
-                return _copy_to_stream(sources, stream, how)
+                return _copy_to_stream(sources, stream, wanted)
         if _STANDARD in sources:
             with Bar(wanted=not sys.stdin.isatty()) as bar:
-                return _copy_pieces(read_pieces(standard.standard_input()), target, how, bar)
+                return _copy_pieces(read_pieces(standard.standard_input()), target, wanted, bar)
         with Errors() as errors:
-            return _copy_operands(sources, target, recursive, how, errors)
+            return _copy_operands(sources, target, recursive, wanted, errors)
 
 
 def mv(
-    sources: Sources, destination: Destination, limit: transfers.Limit = None, composite: transfers.Composite = False
+    sources: Sources, destination: Destination, limit: flags.Limit = None, composite: flags.Composite = False
 ) -> None:
     """Move or rename files and directories."""
-    with transfers.applied(limit, composite), Errors() as errors:
+    with flags.for_transfers(limit, composite), Errors() as errors:
         operands = list(errors.expand(sources))
         jobs = _jobs(operands, locate_destination(destination), len(sources) > 1, errors, is_move=True)
         with errors.reported(), Bar() as bar:
             moving.move_many(jobs, destination, bar.show_tree)
 
 
-class _How(NamedTuple):
-    """What the options of `cp` say."""
+class _CopyOptions(NamedTuple):
+    """What the flags of `cp` ask for."""
 
     chosen: sync.Filter
     skip_existing: bool
     options: CreateOptions
 
     def takes(self, operand: Operand, *, alone: bool = False) -> bool:
-        """Patterns see a source by its own name. A directory that is the only source is the top of the tree."""
-        name = _name(operand)
+        """Whether the filter lets a source's own name pass. A directory that is the only source always passes."""
+        name = operand.at.name
         if not operand.stat.is_dir:
             return self.chosen.takes(name)
         return alone or name in ("", ".", "..") or not self.chosen.excludes(f"{name}/")
 
     def write(self, target: Location, call: Callable[[bool], object]) -> None:
-        """`call` gets the `if_absent` to write with."""
+        """Make a write, unless `-n` spares its target. `call` is told whether the target must be new."""
         if self.skip_existing:
             unless_existing(target, call)
         else:
             call(False)
 
 
-def _copy_operands(sources: list[str], target: Location, recursive: bool, how: _How, errors: Errors) -> None:
+def _copy_operands(sources: list[str], target: Location, recursive: bool, wanted: _CopyOptions, errors: Errors) -> None:
     found = list(errors.expand(sources, versioned=True))
     named = {each.at: each.version for each in found if each.version is not None}
     alone = len(sources) == 1 and not any(each.matched for each in found)
-    operands = [each for each in found if how.takes(each, alone=alone)]
+    operands = [each for each in found if wanted.takes(each, alone=alone)]
     several = len(sources) > 1 or (len(found) > 1 and len(operands) < len(found))  # a filter changes no layout
     if not recursive:
         for directory in (each for each in operands if each.stat.is_dir):
@@ -124,44 +124,44 @@ def _copy_operands(sources: list[str], target: Location, recursive: bool, how: _
             if job.source in pipes:
                 streams.require_open(job.source)
                 with Bar() as bar:
-                    _copy_pieces(piping.stream_pieces(job.source), job.target, how, bar)
+                    _copy_pieces(piping.stream_pieces(job.source), job.target, wanted, bar)
             elif job.stat.is_dir or job.target is target or job.source in named:
-                _copy_alone(job, how, named.get(job.source))
+                _copy_alone(job, wanted, named.get(job.source))
             else:
                 files.append(job)
     if files:
         with errors.reported(), Bar() as bar:
-            sync.copy_many(files, target.url, bar.show_tree, how.options, skip_existing=how.skip_existing)
+            sync.copy_many(files, target.url, bar.show_tree, wanted.options, skip_existing=wanted.skip_existing)
 
 
-def _copy_to_stream(sources: list[str], stream: IO[bytes], how: _How) -> None:
+def _copy_to_stream(sources: list[str], stream: IO[bytes], wanted: _CopyOptions) -> None:
     if _STANDARD not in sources:
-        return reading.concatenate(sources, stream, takes=how.takes)
+        return reading.concatenate(sources, stream, takes=wanted.takes)
     streams.refuse_own_output(source := standard.standard_input(), stream, _STANDARD)
     return copy.to_stream(read_pieces(source), stream)
 
 
-def _copy_pieces(pieces: Iterable[bytes], target: Location, how: _How, bar: Bar) -> None:
-    how.write(target, lambda new: copy.to_file(pieces, target, replace(how.options, if_absent=new), bar.show))
+def _copy_pieces(pieces: Iterable[bytes], target: Location, wanted: _CopyOptions, bar: Bar) -> None:
+    wanted.write(target, lambda new: copy.to_file(pieces, target, replace(wanted.options, if_absent=new), bar.show))
 
 
-def _copy_alone(job: Job, how: _How, version: str | None) -> None:
+def _copy_alone(job: Job, wanted: _CopyOptions, version: str | None) -> None:
     """Copy a directory, or a file to the very name that was given, which may be a link."""
-    source, target, options = job.source, job.target, how.options
+    source, target, options = job.source, job.target, wanted.options
     with Bar() as bar:
         if job.stat.is_dir:
             sync.copytree(
                 source,
                 target,
                 overwrite=True,
-                skip_existing=how.skip_existing,
-                chosen=how.chosen,
+                skip_existing=wanted.skip_existing,
+                chosen=wanted.chosen,
                 progress=bar.show_tree,
                 options=options,
             )
         else:
             advance = partial(bar.show, total=job.stat.size)
-            how.write(
+            wanted.write(
                 target,
                 lambda new: copy.copy(
                     source, target, overwrite=not new, advance=advance, options=options, version=version
@@ -176,15 +176,14 @@ def _jobs(operands: list[Operand], target: Location, several: bool, errors: Erro
     if not directories.spelled_as_directory(target) and not _is_directory(target):
         if not several and len(operands) == 1:
             return [Job(operands[0].at, operands[0].stat, target)]
-        if not target.store.is_object_store or directories.isfile(target):
+        if not target.in_object_store or directories.isfile(target):
             raise NotDirectoryError(
                 "several sources need a directory to go into; end it in '/' to make one", target.url
             )
-    if not target.store.is_object_store:
-        paths.make_directory(target)
+    paths.make_real_directory(target)
 
     def comes_from_elsewhere(operand: Operand) -> bool:
-        return not paths.same_entry(operand.at, target.to(target.prefix + _name(operand)))
+        return not paths.same_entry(operand.at, target.to(target.prefix + operand.at.name))
 
     jobs = []
     for operand in sorted(operands, key=comes_from_elsewhere):  # a source that is there already keeps its name
@@ -199,19 +198,15 @@ def _jobs(operands: list[Operand], target: Location, several: bool, errors: Erro
 
 
 def _into(directory: Location, operand: Operand, moved_with_others: bool) -> Location:
-    name = _name(operand)
+    name = operand.at.name
     if name in ("", ".", "..") and operand.stat.is_dir and not operand.matched:
         if moved_with_others:
             raise InvalidArgumentError("what it holds could replace another source; move it alone", operand.at.url)
         return directory  # as `cp -r source/. directory` copies what is in the source
     target = paths.inside(directory, name)
-    if not target.store.is_object_store:
+    if not target.in_object_store:
         paths.existing_target(target)  # refuses a link
     return target
-
-
-def _name(operand: Operand) -> str:
-    return operand.at.path.rstrip("/").rpartition("/")[2]
 
 
 def _is_directory(at: Location) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from tffs._cli import output
-from tffs._cli.reading import Json
+from tffs._cli.flags import Json
 
 
 def doctor(

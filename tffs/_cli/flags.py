@@ -1,21 +1,34 @@
-"""The flags for attributes and keys, which several commands share. Their names are `gcloud storage`'s."""
+"""The flags that several commands share. Those for attributes and keys have `gcloud storage`'s names."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
-from tffs import _api
-from tffs._base import process
+from tffs import _mounts
+from tffs._base import settings
 from tffs._cli.operands import locate
 from tffs.errors import UnimplementedError
 
 _Command = Callable[..., None]
+
+Paths = Annotated[list[str], Argument(metavar="PATH", help="Paths or wildcards.", show_default=False)]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Exclude = Annotated[
+    list[str] | None, Option("-x", "--exclude", metavar="PATTERN", help="Leave these paths alone. Repeatable.")
+]
+Include = Annotated[list[str] | None, Option("--include", metavar="PATTERN", help="Take only these paths. Repeatable.")]
+Limit = Annotated[
+    str | None, Option("--bandwidth-limit", "--bwlimit", metavar="RATE", help="Bytes a second, as in 500KiB or 10MB.")
+]
+Composite = Annotated[
+    bool, Option("--composite-uploads", help="Upload a large file in parallel parts; it gets no MD5.")
+]
 
 # The command's parameter for each flag, which is the keyword of the API.
 _ATTRIBUTES = {
@@ -32,11 +45,23 @@ _ATTRIBUTES = {
 _DECRYPTION = {"keys": Option("--decryption-keys", metavar="KEY,...", help="Supplied keys to read with, in base64.")}
 
 
+def for_transfers(limit: str | None, composite: bool = False) -> AbstractContextManager[None]:
+    """Apply these flags as settings while a block runs. Paths must be located inside it."""
+    given: dict[str, object] = {"guess_content_type": True}
+    if limit is not None:
+        if not settings.is_valid("bandwidth_limit", limit):
+            raise BadParameter(f"--bandwidth-limit is {limit!r}; give bytes a second above 0, as in 500KiB or 10MB")
+        given["bandwidth_limit"] = limit
+    if composite:
+        given["composite_uploads"] = True
+    return _mounts.configured(None, given)
+
+
 def with_keys(command: _Command) -> _Command:
     """Give a command `--decryption-keys`."""
 
     def run(*, keys: str | None = None, **arguments: Any) -> None:
-        with _configured(decryption_keys=None if keys is None else keys.split(",")):
+        with _mounts.configured("gs", {} if keys is None else {"decryption_keys": keys.split(",")}):
             command(**arguments)
 
     return _with_flags(run, command, _DECRYPTION)
@@ -54,7 +79,7 @@ def with_attributes(command: _Command) -> _Command:
             raise UnimplementedError(
                 "a supplied --encryption-key is for what cp and sync write to gs://; --decryption-keys is for reading"
             )
-        with _configured(encryption_key=supplied):
+        with _mounts.configured("gs", {} if supplied is None else {"encryption_key": supplied}):
             command(given=given, **arguments)
 
     return with_keys(_with_flags(run, command, _ATTRIBUTES))
@@ -71,21 +96,6 @@ def _with_flags(run: _Command, command: _Command, flags: dict[str, Any]) -> _Com
     run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in own + added}
     return run
-
-
-@contextmanager
-def _configured(**settings: object) -> Iterator[None]:
-    """For one command, since a program may run several."""
-    if not (given := {name: value for name, value in settings.items() if value is not None}):
-        yield
-        return
-    before = process.configured.get("gs", {})
-    _api.configure("gs", **given)
-    try:
-        yield
-    finally:
-        process.configured["gs"] = before
-        _api.configure("gs")
 
 
 def _pairs(text: str) -> dict[str, str]:

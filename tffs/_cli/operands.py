@@ -70,12 +70,15 @@ def expand(path: str, *, versioned: bool = False) -> list[Operand]:
         return [Operand(at, _stat(at))]
     except (NotFoundError, NotDirectoryError, InvalidArgumentError) as error:  # with its braces it may be too long
         if versioned and (named := split_version(at)) is not None:
-            with suppress(*[NotFoundError] if globbing.MAGIC.search(at.path) else []):
+            try:
                 return [Operand(named[0], versions.stat(*named), version=named[1])]
+            except NotFoundError:
+                if not globbing.MAGIC.search(at.path):
+                    raise
         patterns = braces.expand(at.path)
         if patterns == [at.path] and (isinstance(error, InvalidArgumentError) or not globbing.MAGIC.search(at.path)):
             raise
-    each_pattern = at.store.map(_matches, [at.to(pattern) for pattern in patterns if pattern], _STATS_AHEAD)
+    each_pattern = at.map(_matches, [at.to(pattern) for pattern in patterns if pattern], _STATS_AHEAD)
     found = {operand.at.url: operand for operands in each_pattern for operand in operands}
     if not found:
         raise NotFoundError("nothing has this name or matches it as a pattern", path)
@@ -84,14 +87,14 @@ def expand(path: str, *, versioned: bool = False) -> list[Operand]:
 
 def _matches(pattern: Location) -> list[Operand]:
     urls = globbing.glob(pattern, links="before **") if globbing.MAGIC.search(pattern.path) else [pattern.url]
-    found = [each for each in pattern.store.map(_match, urls, _STATS_AHEAD) if each is not None]
+    found = [each for each in pattern.map(_match, urls, _STATS_AHEAD) if each is not None]
     if "**" in pattern.path.split("/") and not pattern.path.endswith("/"):
         return [each for each in found if not each.stat.is_dir]
     return found
 
 
 def split_version(at: Location) -> tuple[Location, str] | None:
-    found = _VERSION.fullmatch(at.path) if at.store.supports_versions else None
+    found = _VERSION.fullmatch(at.path) if versions.are_kept(at) else None
     return None if found is None else (at.to(found[1]), found[2])
 
 
@@ -103,13 +106,13 @@ def _match(url: str) -> Operand | None:
 
 
 def _stat(at: Location) -> Stat:
-    """A remote match is in the cache, from its listing. A local one may be a link that leads nowhere."""
-    return directories.stat(at, fresh=not at.store.remote)
+    """A remote match is in the cache already, from its listing. Locally, `fresh` finds a link that leads nowhere."""
+    return directories.stat(at, fresh=not at.is_remote)
 
 
 def locate_destination(path: str) -> Location:
     at = locate(path)
-    if not at.store.persistent:
+    if not directories.is_persistent(at):
         raise InvalidArgumentError(
             f"{at.scheme}:// ends with this command, so nothing would be kept; name another destination", path
         )

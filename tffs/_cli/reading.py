@@ -12,7 +12,8 @@ from typing import IO, Annotated
 from typer import Argument, BadParameter, Option
 
 from tffs import _api
-from tffs._cli import flags, output, standard, transfers, versions
+from tffs._cli import flags, output, standard, versions
+from tffs._cli.flags import Json, Paths
 from tffs._cli.operands import Errors, Operand, locate
 from tffs._cli.streams import refuse_own_output
 from tffs._files import buckets, directories, piping
@@ -23,9 +24,7 @@ from tffs._mounts import Location
 from tffs._trees import walking
 from tffs.plugin import Stat
 
-Paths = Annotated[list[str], Argument(metavar="PATH", help="Paths or wildcards.", show_default=False)]
 PathsOrHere = Annotated[list[str] | None, Argument(metavar="PATH", help="Paths or wildcards; by default '.'.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Human = Annotated[bool, Option("-h", "--human-readable", help="Print sizes in KiB, MiB and so on.")]
 
 _FIELDS = [field.name for field in fields(Stat) if field.repr]
@@ -44,9 +43,9 @@ def ls(
     """List files and directories, or with a bare gs:// the buckets."""
 
     def show(at: Location, entries: Iterable[Stat], with_version: bool) -> None:
-        for entry in directories.with_true_sizes(at.store, entries) if long or json else entries:
+        for entry in directories.with_true_sizes(at, entries) if long or json else entries:
             shown = presented(at, entry)
-            is_dir = entry.is_dir or entry.path.endswith("/")
+            is_dir = not directories.is_file(entry)
             path = f"{shown.path}/" if is_dir and not shown.path.endswith("/") else shown.path
             name = f"{path}#{entry.version}" if with_version and not entry.is_dir else path
             if json:
@@ -75,11 +74,11 @@ def cat(
     part: Annotated[
         str | None, Option("-r", "--range", metavar="RANGE", help="Only these bytes: 0-99, 100- or the last -5.")
     ] = None,
-    limit: transfers.Limit = None,
+    limit: flags.Limit = None,
 ) -> None:
     """Write files to standard output; PATH#VERSION names a version."""
     span = None if part is None else _span(part)
-    with transfers.applied(limit):
+    with flags.for_transfers(limit):
         concatenate(paths, standard.standard_output(), span)
 
 
@@ -121,10 +120,9 @@ def du(
         for at, found, *_ in errors.expand(paths or ["."]):
             with errors.reported():
                 size = files = 0
-                entries = walking.entries(at, follow_links=False, onerror=errors.add) if found.is_dir else [found]
-                for entry in directories.with_true_sizes(at.store, entries):
-                    if not (entry.is_dir or entry.path.endswith("/")):
-                        size, files = size + entry.size, files + 1
+                entries = walking.files(at, found, follow_links=False, onerror=errors.add)
+                for entry in directories.with_true_sizes(at, entries):
+                    size, files = size + entry.size, files + 1
                 if json:
                     output.record({"path": at.url, "size": size, "files": files})
                 else:
@@ -167,7 +165,7 @@ def _listed(operand: Operand, recursive: bool, project: str | None, errors: Erro
     if not recursive:
         return sorted(directories.children(at), key=by_path)
     entries = (each for each in walking.entries(at, follow_links=False, onerror=errors.add) if each.path != at.prefix)
-    return entries if at.store.remote else sorted(entries, key=by_path)  # a bucket may hold millions, and sorts itself
+    return entries if at.is_remote else sorted(entries, key=by_path)  # a bucket may hold millions, and sorts itself
 
 
 def _fields(stat: Stat) -> dict[str, object]:

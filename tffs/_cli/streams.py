@@ -7,7 +7,6 @@ import stat
 from contextlib import suppress
 from typing import IO
 
-from tffs._base import uri
 from tffs._cli import standard
 from tffs._mounts import Location
 from tffs.errors import InvalidArgumentError
@@ -17,7 +16,7 @@ _MOST_LINKS = 40
 
 def open_stream(at: Location) -> IO[bytes] | None:
     """None for a plain file or a directory, and for a path that is free."""
-    if at.mount.scheme != uri.LOCAL:
+    if not at.is_local:
         return None
     try:
         kind = stat.S_IFMT(os.stat(at.path).st_mode)
@@ -33,7 +32,7 @@ def open_stream(at: Location) -> IO[bytes] | None:
 
 def require_open(at: Location) -> None:
     """A source such as `/dev/stdin` would read as empty, if that stream is closed."""
-    if at.mount.scheme == uri.LOCAL and (descriptor := _descriptor(at.path)) is not None:
+    if at.is_local and (descriptor := _descriptor(at.path)) is not None:
         standard.require_open(descriptor)
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
 
 from tffs._cli import flags, output
 from tffs._cli.operands import Errors, locate, split_version
@@ -19,7 +18,6 @@ from tffs._trees import restore as restoring
 from tffs.errors import IsDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
-_Paths = Annotated[list[str], Argument(metavar="PATH", help="Paths or wildcards.", show_default=False)]
 _FILES_AHEAD = 32
 _NO_MATCH = "no version has this name or matches it as a pattern"
 
@@ -45,7 +43,7 @@ def listed(at: Location, *, recursive: bool, soft_deleted: bool) -> Iterator[Sta
 
 @flags.with_keys
 def restore(
-    paths: _Paths,
+    paths: flags.Paths,
     dry_run: Annotated[bool, Option("-n", "--dry-run", help="Change nothing, and list what would be done.")] = False,
     overwrite: Annotated[bool, Option("--allow-overwrite", help="Replace live files too.")] = False,
     deleted_after: Annotated[
@@ -75,7 +73,7 @@ def restore(
 
 @flags.with_attributes
 def update(
-    paths: _Paths,
+    paths: flags.Paths,
     recursive: Annotated[bool, Option("-r", "-R", "--recursive", help="Change all files in directories too.")] = False,
     removed: Annotated[
         str | None, Option("--remove-custom-metadata", metavar="KEY,...", help="Remove these keys.")
@@ -102,9 +100,8 @@ def update(
             with errors.reported():
                 if stat.is_dir and not recursive:
                     raise IsDirectoryError("it is a directory; add -r to change all its files", at.url)
-                entries = walking.entries(at, follow_links=False, onerror=errors.add) if stat.is_dir else [stat]
-                files = (at.to(each.path) for each in entries if not (each.is_dir or each.path.endswith("/")))
-                for error in filter(None, at.store.map(change, files, _FILES_AHEAD)):
+                files = (at.to(each.path) for each in walking.files(at, stat, follow_links=False, onerror=errors.add))
+                for error in filter(None, at.map(change, files, _FILES_AHEAD)):
                     errors.add(error)
 
 
@@ -120,16 +117,4 @@ def _selection(at: Location) -> tuple[Location, Callable[[str], bool] | None]:
     """What to list, and for a pattern which paths it wants. An ordinary glob would see only the live files."""
     if (magic := globbing.MAGIC.search(at.path)) is None or ("/" in at.path[: magic.start()] and _has_versions(at)):
         return at, None
-    parts = at.path.split("/")
-
-    def matches(path: str) -> bool:
-        reached = {0}  # how many parts of the pattern the names so far can have used up
-        for name in path.split("/"):
-            for index, part in enumerate(parts):
-                if index in reached and part == "**":
-                    reached.add(index + 1)
-            fitting = {index for index in reached if index < len(parts) and fnmatchcase(name, parts[index])}
-            reached = {index + 1 for index in fitting} | {index for index in fitting if parts[index] == "**"}
-        return len(parts) in reached
-
-    return at.to(at.path[: at.path.rfind("/", 0, magic.start()) + 1]), matches
+    return at.to(at.path[: at.path.rfind("/", 0, magic.start()) + 1]), globbing.Pattern(at.path).matches_path

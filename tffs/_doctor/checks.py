@@ -29,7 +29,7 @@ from tffs.errors import (
 )
 from tffs.plugin import CreateOptions, Stat
 
-# So that an outage is reported soon, each request is the store's, and the test upload is one of several chunks.
+# An outage is reported soon, each stat and read is one real request, and the test upload takes several chunks.
 SETTINGS = {"retry_deadline": 5, "stat_ttl": 0, "hedging": False, "chunk_size": 8 * MIB}
 TIMED_FROM = 4 * MIB  # the time of a smaller file is mostly delay
 
@@ -107,23 +107,23 @@ class Checks:
         found = self._store.find(self._at.path if named else self._own.path)
         if found is not None and not found.is_dir:  # so the test files go beside it
             self._sample, self._at = found, self._at.to(self._at.path[: self._at.path.rfind("/") + 1])
-            self._own = self._at.to(self._at.path + self._own.path.rpartition("/")[2])
+            self._own = self._at.to(self._at.path + self._own.name)
         return "allowed"
 
     def _list(self) -> str:
         at = self._at
         if not self._store.is_object_store:
             self._store.fresh_stat(at.path or ".")
-        elif not directories.has_directory(self._store, at.prefix):
+        elif not directories.has_directory(at):
             return "allowed, but nothing is there"
         if self._sample is None:
             entries = islice(walking.entries(at, follow_links=False, onerror=lambda error: None), _ENTRIES_SEEN)
-            files = [each for each in entries if each.size and not each.is_dir and not each.path.endswith("/")]
+            files = [each for each in entries if each.size and directories.is_file(each)]
             self._sample = max(files, key=lambda each: each.size, default=None)
         return "allowed"
 
     def _delay(self) -> _Result:
-        """A refusal takes a round trip too."""
+        """A stat that is refused is timed like any other, since it takes a round trip too."""
         times = []
         for _ in range(_ROUND_TRIPS):
             began = time.monotonic()
@@ -210,7 +210,7 @@ class Checks:
         return "allowed"
 
     def _clean_up(self) -> bool:
-        """Whether anything is left. A delete may be refused for a file that was never made, so that is looked at."""
+        """Delete the test files, and say whether any is left. A refused delete counts only if the file exists."""
         left = False
         for path in dict.fromkeys(self._made):
             try:

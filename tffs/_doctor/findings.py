@@ -29,7 +29,7 @@ def program() -> Finding:
 
 def setup(mount: Mount) -> Iterator[Finding]:
     store, shared = mount.store, process.current().settings
-    facts = dict(store.describe())
+    facts = dict(mount.describe())
     if "endpoint" in facts:
         facts.setdefault("proxy", "none")
         facts.setdefault("CA bundle", "none" + (", since this is not HTTPS" if "http://" in facts["endpoint"] else ""))

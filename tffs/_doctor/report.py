@@ -41,9 +41,9 @@ def _findings(url: str | None, write: bool) -> Generator[Finding, None, None]:
         return
     files = _api.filesystem(mount.scheme, **checks.SETTINGS)
     at = files._locate(url)
-    expected, trial = at.store.describe().get("login"), checks.Checks(files, at)
+    expected, trial = at.mount.describe().get("login"), checks.Checks(files, at)
     yield from trial.reads()
-    if (login := at.store.describe().get("login")) is not None and login != expected:
+    if (login := at.mount.describe().get("login")) is not None and login != expected:
         yield Finding("setup", "login used", login)
     if write:
         yield from trial.writes()

@@ -5,12 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter
 
 from tffs._files.restart import restarting
 from tffs._mounts import Location
-from tffs._store.store import Store
 from tffs.errors import (
     AlreadyExistsError,
     FileChangedError,
@@ -40,25 +39,41 @@ def is_marker(entry: Stat) -> bool:
     return entry.path.endswith("/") and not entry.is_dir
 
 
-def has_directory(store: Store, prefix: str) -> bool:
-    """On an object store: whether there is a marker, or anything under it."""
-    if not prefix:
+def is_file(entry: Stat) -> bool:
+    """Whether an entry of a listing is neither a directory nor a marker."""
+    return not entry.is_dir and not entry.path.endswith("/")
+
+
+def has_directory(at: Location) -> bool:
+    """On an object store: whether there is a marker, or anything under it. A missing bucket raises."""
+    if not at.path:
         return True
-    with closing(store.list(prefix, _ONE)) as entries:
+    with closing(at.store.list(at.prefix, _ONE)) as entries:
         return next(entries, None) is not None
 
 
+def require_bucket(at: Location) -> None:
+    """Raise if the path's bucket is missing."""
+    if at.in_object_store:
+        has_directory(at)
+
+
+def find(at: Location) -> Stat | None:
+    """What has exactly this name, or None. It never comes from the cache, and costs no listing."""
+    return at.store.find(at.path)
+
+
 def stat(at: Location, *, fresh: bool = False) -> Stat:
-    """With `fresh`, for a call that changes data: never from the cache, and of a link even if it leads nowhere."""
+    """`fresh` is for a call that changes data: it skips the cache, and finds a link even if that leads nowhere."""
     store = at.store
     if store.is_object_store and spelled_as_directory(at):
-        if not has_directory(store, at.path):
+        if not has_directory(at):
             raise missing_directory(at)
         return Stat(path=at.path, is_dir=True)
     try:
         return store.fresh_stat(at.path, of_link=True) if fresh else store.stat(at.path)
     except NotFoundError:
-        if not (store.is_object_store and has_directory(store, at.prefix)):
+        if not (store.is_object_store and has_directory(at)):
             raise
     return Stat(path=at.path, is_dir=True)
 
@@ -80,7 +95,7 @@ def isfile(at: Location) -> bool:
 
 def isdir(at: Location) -> bool:
     try:
-        return has_directory(at.store, at.prefix) if at.store.is_object_store else at.store.stat(at.path).is_dir
+        return has_directory(at) if at.store.is_object_store else at.store.stat(at.path).is_dir
     except (NotFoundError, NotDirectoryError):
         return False
 
@@ -104,12 +119,22 @@ def require_file_spelling(at: Location) -> None:
 
 
 def check_target(at: Location) -> None:
-    """What can be said against writing a file here without a request."""
+    """Raise if no file can be written here, as far as that shows without a request."""
     store = at.store
     store.require_writable(at.path)
     if spelled_as_directory(at):
         raise IsDirectoryError("a path that ends in '/' names a directory; add the file's own name", at.url)
     store.check_name(at.path)
+
+
+def can_refuse_existing(at: Location) -> bool:
+    """Whether the store can make a write fail if the name is taken."""
+    return at.store.supports_if_absent
+
+
+def is_persistent(at: Location) -> bool:
+    """Whether a file here outlives the process."""
+    return at.store.persistent
 
 
 def is_a_directory(at: Location) -> IsDirectoryError:
@@ -121,7 +146,7 @@ def explain_missing_file(at: Location, error: NotFoundError) -> OpError:
     if not at.explains_missing:
         return error
     try:
-        return is_a_directory(at) if at.store.is_object_store and has_directory(at.store, at.prefix) else error
+        return is_a_directory(at) if at.store.is_object_store and has_directory(at) else error
     except NotFoundError as no_bucket:
         no_bucket.filename = at.url
         return no_bucket
@@ -155,8 +180,15 @@ def children(at: Location) -> Iterator[Stat]:
         raise missing_directory(at)
 
 
-def with_true_sizes(store: Store, entries: Iterable[Stat]) -> Iterator[Stat]:
-    """A listing whose sizes will be shown. That of a growing file takes a request of its own."""
+def starting_with(at: Location, start: str, limit: int) -> list[Stat]:
+    """The first entries of a directory, with `start` as a hint to the store about which names are wanted."""
+    with closing(at.store.list(at.prefix, ListOptions(starts_with=start, limit=limit))) as entries:
+        return list(islice(entries, limit))
+
+
+def with_true_sizes(at: Location, entries: Iterable[Stat]) -> Iterator[Stat]:
+    """The entries with sizes that can be shown. That of a file that is still growing costs a request."""
+    store = at.store
 
     def measured(entry: Stat) -> Stat:
         try:
@@ -176,6 +208,14 @@ def remove(at: Location) -> None:
     restarting(lambda: at.store.delete(at.path, file_stat(at, fresh=True, of_link=True).version))
 
 
+def remove_if_version(at: Location, version: str) -> None:
+    if not at.store.supports_if_version:
+        raise UnimplementedError("this store cannot guarantee a file's version; delete it without naming one", at.url)
+    if file_stat(at, fresh=True).version != version:
+        raise FileChangedError(f"it is no longer at version {version}, so it was not deleted", at.url)
+    at.store.delete(at.path, version)
+
+
 def mkdir(at: Location) -> None:
     store = at.store
     store.require_writable(at.path)
@@ -183,17 +223,17 @@ def mkdir(at: Location) -> None:
         store.mkdir(at.path)
         return
     name = at.path.removesuffix("/")
-    if has_directory(store, at.prefix):
+    if has_directory(at):
         raise AlreadyExistsError("the directory exists already", at.url)
     if name and not name.endswith("/") and store.find(name) is not None:
         raise AlreadyExistsError("a file has this name", at.url)
-    mark(store, at.prefix)
+    mark(at)
 
 
-def mark(store: Store, prefix: str) -> None:
+def mark(at: Location) -> None:
     """Write an object store's marker."""
-    store.check_name(prefix)
-    store.put(prefix, CreateOptions(), b"")
+    at.store.check_name(at.prefix)
+    at.store.put(at.prefix, CreateOptions(), b"")
 
 
 def makedirs(at: Location, *, exist_ok: bool) -> None:

@@ -84,16 +84,22 @@ def existing_target(at: Location) -> Stat | None:
 
 def make_directory(at: Location) -> None:
     """Make a real directory or a marker, unless there is one."""
-    if not at.store.is_object_store:
+    if not at.in_object_store:
         directories.makedirs(at, exist_ok=True)
-    elif "/" in at.prefix[:-1] or not directories.has_directory(at.store, at.prefix):  # a bucket takes no marker
-        directories.mark(at.store, at.prefix)
+    elif "/" in at.prefix[:-1] or not directories.has_directory(at):  # a bucket takes no marker
+        directories.mark(at)
+
+
+def make_real_directory(at: Location, *, exist_ok: bool = True) -> None:
+    """Make a directory and those above it, in a store that needs them. An object store gets no marker."""
+    if not at.in_object_store:
+        directories.makedirs(at, exist_ok=exist_ok)
 
 
 def make_parent(at: Location) -> None:
     """Make the directories above a file, in a store that needs them."""
-    if not at.store.is_object_store and (parent := at.path.rstrip("/").rpartition("/")[0]):
-        directories.makedirs(at.to(parent), exist_ok=True)
+    if parent := at.path.rstrip("/").rpartition("/")[0]:
+        make_real_directory(at.to(parent))
 
 
 def _is_windows_path(name: str) -> bool:

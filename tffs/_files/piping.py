@@ -33,7 +33,7 @@ def stream_pieces(at: Location) -> Iterator[bytes]:
         try:
             yield from read_pieces(file)
         except OSError as error:
-            raise at.store.translate(error, at.path)  # noqa: B904 - translate sets the cause
+            raise at.translate(error)  # noqa: B904 - translate sets the cause
 
 
 def range_pieces(

@@ -60,6 +60,10 @@ def missing(at: Location, version: str) -> NotFoundError:
     return NotFoundError(f"it has no version {version!r}. {advice}", at.url)
 
 
+def are_kept(at: Location) -> bool:
+    return at.store.supports_versions
+
+
 def _require_versions(at: Location, what: str) -> None:
-    if not at.store.supports_versions:
+    if not are_kept(at):
         raise UnimplementedError(f"{at.store.scheme}:// keeps no old versions, so {what} cannot be used", at.url)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from tffs._base import process
 from tffs._base.setup import setup_lock
 from tffs._cache.store import CachedStore
-from tffs._files import directories
 from tffs._files.copy import Advance
 from tffs._files.reader import Reader
 from tffs._files.restart import restarting
@@ -45,9 +44,8 @@ def files(at: Location, stat: Stat) -> Iterator[Job]:
     """The file at a path, or those under it, for `warm`."""
     if not (isinstance(at.store, CachedStore) and at.store.uses_disk):
         raise InvalidArgumentError("its store is local, or is not cached on disk", at.url)
-    for each in walking.entries(at, follow_links=True) if stat.is_dir else [stat]:
-        if not each.is_dir and not directories.is_marker(each):
-            yield Job(at.to(each.path), each, at)
+    for each in walking.files(at, stat, follow_links=True):
+        yield Job(at.to(each.path), each, at)
 
 
 def warm(jobs: Sequence[Job], url: str, progress: Progress) -> None:

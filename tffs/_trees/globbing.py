@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Literal
 
 from tffs._files import directories
@@ -30,7 +30,7 @@ Links = Literal["all", "not **", "before **"]
 
 
 class Pattern:
-    """The state after the last part means that the directory itself matches, spelled with its final slash."""
+    """A state is the index of a part that the next name could match. The state `end` says that a directory matches."""
 
     def __init__(self, pattern: str, links: Links = "all") -> None:
         self.parts = pattern.split("/")
@@ -42,6 +42,7 @@ class Pattern:
         ]
 
     def enter(self, index: int) -> _States:
+        """The states of a directory that has matched the parts before `index`."""
         if index == self.end or (index == self.end - 1 and not self.parts[index]):
             return frozenset([self.end])
         return frozenset([index]) | (self.enter(index + 1) if self.parts[index] == "**" else frozenset())
@@ -60,6 +61,14 @@ class Pattern:
             elif not last and (self._matchers[index](name) if name else not self.parts[index]):
                 reached |= self.enter(index + 1)
         return frozenset(reached)
+
+    def matches_path(self, path: str) -> bool:
+        """Whether a file or a marker matches, by its whole path."""
+        *above, name = path.split("/")
+        states = reduce(self.descend, above, self.enter(0))
+        if not name and self.end in states:
+            return True
+        return self.end - 1 in states and bool(self._matchers[-1](name))
 
 
 @dataclass(frozen=True, slots=True)

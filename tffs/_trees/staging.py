@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from tffs import _mounts
-from tffs._base import uri
 from tffs._files import copy, directories
 from tffs._files.restart import restarting
 from tffs._mounts import Location
@@ -26,7 +25,7 @@ _NAMELESS = "unnamed"
 @contextmanager
 def local_path(at: Location) -> Iterator[pathlib.Path]:
     is_dir = directories.stat(at).is_dir
-    if at.mount.scheme == uri.LOCAL:
+    if at.is_local:
         yield pathlib.Path(at.path)
         return
     scratch = _Scratch(at)
@@ -44,7 +43,7 @@ def local_path(at: Location) -> Iterator[pathlib.Path]:
 def staged(at: Location) -> Iterator[pathlib.Path]:
     is_dir = directories.spelled_as_directory(at)
     _check_destination(at, is_dir=is_dir)
-    if at.mount.scheme == uri.LOCAL and not os.path.isabs(at.path):  # the block may change the working directory
+    if at.is_local and not os.path.isabs(at.path):  # the block may change the working directory
         at = at.to(os.path.join(os.getcwd(), at.path))
     scratch = _Scratch(at)
     try:
@@ -105,13 +104,13 @@ def _download(source: Location, target: Location) -> None:
 
 
 def _check_destination(at: Location, *, is_dir: bool) -> None:
-    """What can be found out cheaply, before the block spends hours."""
+    """Raise now for what would fail the upload, as far as that is cheap to learn. The block may take hours."""
     if is_dir:
         at.store.require_writable(at.path)
         at.store.check_name(f"{at.prefix}file")
     else:
         directories.check_target(at)
-        if at.mount.scheme == uri.LOCAL and not os.path.isdir(os.path.dirname(at.path) or "."):
+        if at.is_local and not os.path.isdir(os.path.dirname(at.path) or "."):
             raise NotFoundError("the directory that it would be in does not exist; make it first", at.url)
 
 

@@ -112,7 +112,7 @@ def entries(
             if not empty:
                 raise
         else:
-            if empty and not directories.has_directory(store, prefix):
+            if empty and not directories.has_directory(at):
                 raise directories.missing_directory(at)
             return
     unentered: dict[str, Stat] = {}  # by prefix, until a listing of its own shows that it was entered
@@ -128,6 +128,12 @@ def entries(
         if enter is not None:
             listing.dirs = [entry for entry in listing.dirs if enter(f"{entry.path}/")]
     yield from unentered.values()
+
+
+def files(at: Location, found: Stat, *, follow_links: bool, onerror: OnError | None = None) -> Iterator[Stat]:
+    """The file that `found` describes, or if that is a directory, all files under it."""
+    listed = entries(at, follow_links=follow_links, onerror=onerror) if found.is_dir else [found]
+    return filter(directories.is_file, listed)
 
 
 def walk(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from fsspec.asyn import AsyncFileSystem, get_loop
 from fsspec.callbacks import DEFAULT_CALLBACK
@@ -21,6 +21,7 @@ from tffs import _api
 from tffs._base import process, registry, uri
 from tffs._base.uri import PathArg
 from tffs._files import buckets, directories
+from tffs._files.paths import make_real_directory
 from tffs._filesystem import FileSystem
 from tffs._mounts import Location
 from tffs._trees import walking
@@ -113,15 +114,15 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         return _listing.exists(self._at(path), options)
 
     def isfile(self, path: PathArg) -> bool:
-        return self.exists(path) if _versions.names_one(self, path) else directories.isfile(self._at(path))
+        return self.exists(path) if _versions.has_generation(self, path) else directories.isfile(self._at(path))
 
     def isdir(self, path: PathArg) -> bool:
         return directories.isdir(self._at(path))
 
     def modified(self, path: PathArg) -> datetime:
-        return (
-            self.info(path)["mtime"] if _versions.names_one(self, path) else modified(directories.stat(self._at(path)))
-        )
+        if _versions.has_generation(self, path):
+            return cast("datetime", self.info(path)["mtime"])
+        return modified(directories.stat(self._at(path)))
 
     def getxattr(self, path: PathArg, attr: str) -> str:
         return str(self.info(path).get("metadata", {})[attr])
@@ -150,7 +151,7 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
     def mkdir(self, path: PathArg, create_parents: bool = True, *, location: str | None = None, **kwargs: Any) -> None:
         """In a bucket there is nothing to make. A bare name makes the bucket, as in gcsfs."""
         at = self._at(self._strip_protocol(path))
-        if not at.store.is_object_store:
+        if not at.in_object_store:
             (self._core.makedirs if create_parents else self._core.mkdir)(at.url)
         elif buckets.can_make(at):
             if self.isdir(path):
@@ -163,12 +164,16 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
             self._unwritten.append((at.prefix, place))
 
     def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
-        _transfers.makedirs(self._at(path), exist_ok=exist_ok)
+        """As in gcsfs, a bucket gets no marker."""
+        make_real_directory(self._at(path), exist_ok=exist_ok)
 
     def rmdir(self, path: PathArg) -> None:
         at = self._at(path)
-        with suppress(*[NotFoundError] if at.store.is_object_store else []):  # `mkdir` wrote nothing there
+        try:
             directories.rmdir(at)
+        except NotFoundError:
+            if not at.in_object_store:  # there, `mkdir` has written nothing
+                raise
 
     def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
         old = kwargs.pop("versions", False)
@@ -199,7 +204,8 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         check_depth(maxdepth)
         present = partial(_listing.walk_step, detail=detail)
         onerror = on_error if callable(on_error) else None
-        with suppress(*(NotFoundError, NotDirectoryError) if on_error == "omit" else ()):
+        omitted = (NotFoundError, NotDirectoryError) if on_error == "omit" else ()
+        with suppress(*omitted):
             yield from walking.walk(
                 self._at(path), present, topdown=topdown, follow_links=False, onerror=onerror, max_depth=maxdepth
             )
@@ -247,7 +253,7 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         return size
 
     def sizes(self, paths: Iterable[PathArg], **kwargs: Any) -> list[int]:
-        return list(self._at("").store.map(self.size, paths, walking.LISTINGS_AHEAD))
+        return list(self._at("").map(self.size, paths, walking.LISTINGS_AHEAD))
 
     # Reading and writing
 
@@ -317,7 +323,7 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
 
     def pipe(self, path: PathArg | Mapping[str, Any], value: Any = None, **options: Any) -> None:
         if isinstance(path, Mapping):
-            list(self._at("").store.map(lambda item: self.pipe_file(*item, **options), path.items(), FILES_AHEAD))
+            list(self._at("").map(lambda item: self.pipe_file(*item, **options), path.items(), FILES_AHEAD))
         else:
             self.pipe_file(path, value, **options)
 

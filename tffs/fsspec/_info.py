@@ -6,7 +6,7 @@ import base64
 from datetime import UTC, datetime
 from typing import Any
 
-from tffs._files import attributes
+from tffs._files import attributes, directories
 from tffs._files.reader import is_gzipped
 from tffs.plugin import Stat
 
@@ -15,7 +15,7 @@ Info = dict[str, Any]
 
 def describe(stat: Stat) -> Info:
     """A driver's stat as fsspec's `info`, with gcsfs's names for the rest."""
-    if stat.is_dir or stat.path.endswith("/"):
+    if not directories.is_file(stat):
         return directory(stat.path)
     time = modified(stat)
     optional = {

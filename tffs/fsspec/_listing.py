@@ -40,7 +40,7 @@ def exists(at: Location, options: Mapping[str, Any]) -> bool:
         return directories.exists(at)
     if _versions.find(at, options.get("generation")) is not None:
         return True
-    return (stat := at.store.find(at.path)) is not None and stat.version == version
+    return (stat := directories.find(at)) is not None and stat.version == version
 
 
 def ls(at: Location, detail: bool, prefix: str) -> list[Any]:
@@ -50,7 +50,7 @@ def ls(at: Location, detail: bool, prefix: str) -> list[Any]:
         stats = [directories.stat(at)]
     stats.sort(key=lambda stat: stat.path)
     if detail:
-        return [describe(stat) for stat in directories.with_true_sizes(at.store, stats)]
+        return [describe(stat) for stat in directories.with_true_sizes(at, stats)]
     return list(dict.fromkeys(stat.path for stat in stats))
 
 
@@ -58,7 +58,7 @@ def walk_step(at: Location, listing: Listing, *, detail: bool) -> tuple[str, Any
     start = len(listing.prefix)
     dirs, files = (
         {stat.path[start:]: describe(stat) for stat in stats if stat.path[start:]}
-        for stats in (listing.dirs, directories.with_true_sizes(at.store, listing.files) if detail else listing.files)
+        for stats in (listing.dirs, directories.with_true_sizes(at, listing.files) if detail else listing.files)
     )
     top = listing.prefix[:-1] or listing.prefix
     return (top, dirs, files) if detail else (top, list(dirs), list(files))
@@ -73,11 +73,10 @@ def find(
     except NotDirectoryError:
         stats = [directories.stat(at)] if directories.isfile(at) else []
     except NotFoundError:
-        if at.store.is_object_store:
-            directories.has_directory(at.store, at.prefix)  # raises if it is the bucket that is missing
+        directories.require_bucket(at)
         stats = []
     found: dict[str, Info] = {}
-    for stat in directories.with_true_sizes(at.store, stats):
+    for stat in directories.with_true_sizes(at, stats):
         if prefix and not stat.path.startswith(at.prefix + prefix):
             continue
         info = describe(stat)
@@ -106,7 +105,7 @@ def expand(
 
     def expand_one(path: str) -> dict[str, Info | None]:
         found: dict[str, Info | None]
-        if _versions.names_one(fs, path):
+        if _versions.has_generation(fs, path):
             return {path: None}
         if not is_pattern(fs._at(path)):
             found = below(path, maxdepth) if recursive and not is_unfollowed_link(path) else {}
@@ -116,7 +115,7 @@ def expand(
             matched = [name for name in found if is_directory(found[name])]
             tops = [f"{name}/" for name in (topmost(matched) if maxdepth is None else matched)]
             deeper = None if maxdepth is None else maxdepth - 1
-            for more in store.map(lambda top: below(top, deeper), tops, walking.LISTINGS_AHEAD):
+            for more in root.map(lambda top: below(top, deeper), tops, walking.LISTINGS_AHEAD):
                 found |= more
         return found
 
@@ -129,9 +128,9 @@ def expand(
     def links_as_names(found: dict[str, Info]) -> dict[str, Info | None]:
         return {name: None if is_directory(info) and is_unfollowed_link(name) else info for name, info in found.items()}
 
-    store, spelled = fs._at("").store, [fs._spelled(path) for path in as_list(paths)]
+    root, spelled = fs._at(""), [fs._spelled(path) for path in as_list(paths)]
     parallel = len(spelled) > 1 and (recursive or any(map(has_magic, spelled)))
-    parts = store.map(expand_one, spelled, walking.LISTINGS_AHEAD) if parallel else map(expand_one, spelled)
+    parts = root.map(expand_one, spelled, walking.LISTINGS_AHEAD) if parallel else map(expand_one, spelled)
     found = {name: info for part in parts for name, info in part.items()}
     if spelled and not found:
         raise NotFoundError("nothing matches this pattern", fs._url(spelled[0]))

@@ -66,8 +66,8 @@ def cat(
         except OpError as error:
             return checked(error)
 
-    if options or any(_versions.names_one(fs, name) for name in names if fs.version_aware):
-        results = list(fs._at("").store.map(read, names, FILES_AHEAD))
+    if options or any(_versions.has_generation(fs, name) for name in names if fs.version_aware):
+        results = list(fs._at("").map(read, names, FILES_AHEAD))
     else:
         with closing(read_many(names, partial(fs._at, explains_missing=False), True)) as contents:
             results = [
@@ -93,7 +93,7 @@ def cat_ranges(
         parts: list[Any]
         try:
             at = fs._at(path, explains_missing=False)
-            if arguments["if_version"] is not None or _versions.names_one(fs, path):
+            if arguments["if_version"] is not None or _versions.has_generation(fs, path):
                 parts = [cat_file(fs, path, start, end, options) for start, end in own]
             else:
                 parts = [_whole(fs, at, raw)] if own == [(0, None)] else bulk.read_ranges(at, own, bool(raw))
@@ -104,5 +104,5 @@ def cat_ranges(
         for index, part in zip(wanted[path], parts, strict=True):
             results[index] = part
 
-    list(fs._at("").store.map(read, wanted, FILES_AHEAD))
+    list(fs._at("").map(read, wanted, FILES_AHEAD))
     return results

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -13,7 +12,7 @@ from tffs._files import directories, versions
 from tffs._files.paths import is_link, same_file
 from tffs._mounts import Location
 from tffs._trees import removal
-from tffs.errors import FileChangedError, InvalidArgumentError, NotFoundError, UnimplementedError
+from tffs.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from tffs.fsspec import _options, _versions
 from tffs.fsspec._arguments import FILES_AHEAD
 from tffs.fsspec._info import is_directory
@@ -22,7 +21,7 @@ from tffs.plugin import Stat
 
 
 def rm_file(fs: AbstractFileSystem, path: PathArg, options: Mapping[str, Any]) -> None:
-    """Only with `version_aware` is a generation a version to delete for good, and otherwise a precondition."""
+    """With `version_aware`, a generation names a version to delete for good. Otherwise it is a precondition."""
     path, options = _versions.split(fs, path, options)
     at = fs._at(path)
     version = _options.version("delete", options, at.url)
@@ -30,12 +29,8 @@ def rm_file(fs: AbstractFileSystem, path: PathArg, options: Mapping[str, Any]) -
         directories.remove(at)
     elif fs.version_aware and options.get("generation"):
         versions.remove(at, version)
-    elif not at.store.supports_if_version:
-        raise UnimplementedError("this store cannot guarantee a file's version; delete it without generation=", at.url)
-    elif directories.file_stat(at, fresh=True).version != version:
-        raise FileChangedError(f"it is no longer at version {version}, so it was not deleted", at.url)
     else:
-        at.store.delete(at.path, version)
+        directories.remove_if_version(at, version)
 
 
 def rm(
@@ -67,7 +62,7 @@ def rm(
         trees = [f"{name}/" for name in topmost(name for name in found if is_directory(found[name]))]
         trees += [name for name, info in found.items() if info is None]
         named = [fs._at(name, explains_missing=False) for name in trees]
-        removed = list(top.store.map(removal.remove_file_and_tree, named, FILES_AHEAD))
+        removed = list(top.map(removal.remove_file_and_tree, named, FILES_AHEAD))
         if not any(removed) and trees and not files:
             raise NotFoundError("no such file or directory", fs._url(trees[0]))
 
@@ -76,14 +71,17 @@ def _without_generations(fs: AbstractFileSystem, paths: list[PathArg]) -> list[P
     """Delete those that name a generation, and return the others."""
 
     def remove(path: PathArg) -> None:
-        with suppress(*[NotFoundError] if len(paths) > 1 else []):
+        try:
             rm_file(fs, path, {})
+        except NotFoundError:
+            if len(paths) == 1:
+                raise
 
-    list(fs._at("").store.map(remove, [path for path in paths if _versions.names_one(fs, path)], FILES_AHEAD))
-    return [path for path in paths if not _versions.names_one(fs, path)]
+    list(fs._at("").map(remove, [path for path in paths if _versions.has_generation(fs, path)], FILES_AHEAD))
+    return [path for path in paths if not _versions.has_generation(fs, path)]
 
 
 def refuse_working_directory(at: Location) -> None:
-    """As fsspec's own local filesystem does, since an empty variable names it."""
+    """As fsspec's own local filesystem does: a path from an empty variable would name the working directory."""
     if not at.scheme and same_file(at, at.to(".")) and not is_link(at):
         raise InvalidArgumentError("it is the working directory; leave it before you remove it", at.url)

@@ -12,7 +12,7 @@ from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.utils import other_paths
 
 from tffs._files import attributes, copy, directories
-from tffs._files.paths import make_parent, strictly_inside
+from tffs._files.paths import make_parent, make_real_directory, strictly_inside
 from tffs._mounts import Location
 from tffs._trees import moving, overlap, scheduler
 from tffs._trees.job import Job
@@ -54,7 +54,7 @@ def plan(
         listed = [(name, None) for name in sources]
     if listed and is_single(target):
         root = targets[0]
-        if not single or (is_pattern(fs._at(sources[0])) and not _versions.names_one(fs, sources[0])):
+        if not single or (is_pattern(fs._at(sources[0])) and not _versions.has_generation(fs, sources[0])):
             into = len(listed) == 1
         else:
             into = not sources[0].endswith("/") and (root.endswith("/") or other.isdir(root))
@@ -123,19 +123,13 @@ def mv(fs: AbstractFileSystem, path1: Paths, path2: Paths, recursive: bool, maxd
                 fs.rmdir(job.source.path)
 
 
-def makedirs(at: Location, *, exist_ok: bool = True) -> None:
-    """As in gcsfs, a bucket gets no marker."""
-    if not at.store.is_object_store:
-        directories.makedirs(at, exist_ok=exist_ok)
-
-
 def get_file(at: Location, open_source: Callable[[], Any], target: Location | IO[bytes], callback: Any) -> None:
     try:
         source = open_source()
     except IsDirectoryError:
         if not isinstance(target, Location):
             raise
-        makedirs(target)
+        make_real_directory(target)
         return
     with source:
         advance = advancing(callback, lambda: getattr(source, "size", None))
@@ -148,7 +142,7 @@ def get_file(at: Location, open_source: Callable[[], Any], target: Location | IO
 
 def put_file(source: Location, target: Location, open_target: Callable[[], Any], callback: Any) -> None:
     if directories.isdir(source):
-        makedirs(target)
+        make_real_directory(target)
         return
     with copy.open_source(source, target) as content:
         make_parent(target)
@@ -165,7 +159,7 @@ def cp_file(source: Location, target: Location, options: Mapping[str, Any]) -> N
     except IsDirectoryError:
         if directories.isfile(source):
             raise
-        makedirs(target)
+        make_real_directory(target)
 
 
 def mv_file(source: Location, target: Location) -> None:
@@ -189,7 +183,7 @@ def advancing(callback: Any, size: Callable[[], int | None]) -> copy.Advance:
 
 def _make_folders(planned: Plan) -> None:
     for job in planned.folders:
-        makedirs(job.target)
+        make_real_directory(job.target)
 
 
 def _first_url(planned: Plan) -> str:

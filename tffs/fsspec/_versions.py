@@ -30,14 +30,14 @@ def split(fs: AbstractFileSystem, path: PathArg, options: Mapping[str, Any]) -> 
     return found[1], {**options, "generation": found[2]}
 
 
-def names_one(fs: AbstractFileSystem, path: PathArg) -> bool:
+def has_generation(fs: AbstractFileSystem, path: PathArg) -> bool:
     return bool(split(fs, path, {})[1])
 
 
 def find(at: Location, generation: versions.Version | None) -> Stat | None:
     """None if there is no such version, or the store keeps none. The caller then compares with the live one."""
     with suppress(NotFoundError):
-        if generation and at.store.supports_versions:
+        if generation and versions.are_kept(at):
             return versions.stat(at, generation)
     return None
 
@@ -68,7 +68,7 @@ def find_all(
     try:
         return listed(fs, at, prefix, maxdepth, withdirs)
     except NotFoundError:
-        directories.has_directory(at.store, at.prefix)  # raises if it is the bucket that is missing
+        directories.require_bucket(at)
         return {}
 
 

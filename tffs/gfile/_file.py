@@ -7,11 +7,11 @@ import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import wraps
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from tffs import _api
+from tffs._files import directories
 from tffs._files.streams.reading import BinaryReader
 from tffs.errors import (
     AbortedError,
@@ -241,9 +241,11 @@ class GFile:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        # After Ctrl-C in a write nothing can be published, and saying so must not take the interrupt's place.
-        with suppress(*[AbortedError] if exception and exception[0] else []):
+        try:
             self.close()
+        except AbortedError:  # a write was interrupted. This must not hide the KeyboardInterrupt that did it
+            if not (exception and exception[0]):
+                raise
 
     def __del__(self) -> None:
         if self._reader is not None:
@@ -301,10 +303,10 @@ class GFile:
     def _mode_that_loses_nothing(self) -> str:
         """TensorFlow's `r+` starts the file anew at the first write. That is harmless if it is missing or empty."""
         at = _api.default._locate(resolved(self._path))
-        found = at.store.find(at.path)
+        found = directories.find(at)
         if found is not None and found.size and not found.is_dir:
             raise UnimplementedError("mode 'r+' cannot write in place; use 'w' to replace it, or 'a'", self._path)
-        return "x" if found is None and at.store.supports_if_absent else "w"
+        return "x" if found is None and directories.can_refuse_existing(at) else "w"
 
     @_in_turn
     def _open_output(self) -> Output:
@@ -325,10 +327,7 @@ class GFile:
 
     def _translated(self, error: OSError) -> OpError:
         """A local file is the built-in's own, and raises the built-in errors."""
-        if isinstance(error, OpError):
-            return error
-        at = _api.default._locate(resolved(self._path))
-        return at.store.translate(error, at.path)
+        return error if isinstance(error, OpError) else _api.default._locate(resolved(self._path)).translate(error)
 
 
 def _decoded(data: bytes, reader: io.BufferedReader) -> str:

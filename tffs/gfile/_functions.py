@@ -10,7 +10,7 @@ from typing import overload
 
 from tffs import _api
 from tffs._base import uri
-from tffs._files.directories import stat as stat_at
+from tffs._files import directories
 from tffs._trees import moving
 from tffs.errors import (
     AlreadyExistsError,
@@ -92,9 +92,9 @@ def walk(
         report(NotFoundError("the path is empty; the working directory is '.'", url))
         return
     start = len(uri.as_directory(url))
-    for path, directories, files in _api.walk(url, topdown, report, followlinks=True):
+    for path, folders, files in _api.walk(url, topdown, report, followlinks=True):
         below = path[start:]
-        yield uri.as_directory(written) + below if below else written, directories, files
+        yield uri.as_directory(written) + below if below else written, folders, files
 
 
 def mkdir(path: Name) -> None:
@@ -194,7 +194,7 @@ def _current_stat(url: str) -> Stat | None:
     """What is there now, and not what the cache remembers."""
     try:
         at = _api.default._locate(url)
-        return stat_at(at, fresh=at.store.remote)  # on local disk, `fresh` would also find a link that leads nowhere
+        return directories.stat(at, fresh=at.is_remote)  # on local disk, `fresh` would find a link that leads nowhere
     except (NotFoundError, NotDirectoryError):
         return None
 
@@ -205,7 +205,7 @@ def _prepare(target: str, overwrite: bool) -> tuple[Stat | None, bool]:
     Where the store cannot refuse an existing name at the commit, this stat is the only check, as it is in TensorFlow.
     That goes for local disk too: the refusal there needs hard links, which a mounted bucket lacks.
     """
-    enforced = not is_local(target) and _api.default._locate(target).store.supports_if_absent
+    enforced = not is_local(target) and directories.can_refuse_existing(_api.default._locate(target))
     try:
         old = _current_stat(target)
     except PermissionDeniedError:  # an account may be allowed to create and not to look

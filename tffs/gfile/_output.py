@@ -60,9 +60,13 @@ class Output:
         self._file.close()
 
     def close_dropped(self) -> None:
-        if self._pid == os.getpid():
-            with suppress(*[AbortedError] if self._closing else []):  # an interrupted `close` has raised already
-                self.close()
+        if self._pid != os.getpid():
+            return
+        if not self._closing:
+            self.close()
+            return
+        with suppress(AbortedError):  # an earlier `close` was interrupted, and has raised already
+            self.close()
 
     def close_collected(self) -> None:
         """At exit, or from the cycle collector, which may have interrupted the upload of this file's last chunk."""

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tffs._base import uri
 from tffs._base.settings import MIB
 from tffs._mounts import Location
 from tffs._trees import scheduler
@@ -98,7 +97,7 @@ def _portable(job: Job) -> Job:
 
 
 def _absolute(at: Location) -> Location:
-    return at.to(os.path.join(os.getcwd(), at.path)) if at.mount.scheme == uri.LOCAL else at
+    return at.to(os.path.join(os.getcwd(), at.path)) if at.is_local else at
 
 
 def _lost(batch: list[Job], cause: Exception) -> list[Outcome]:

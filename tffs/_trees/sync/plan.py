@@ -67,7 +67,9 @@ class Plan:
         if exists and compare:
             enter = (lambda directory: True) if delete else self._needed.__contains__
             self._present = list_side(target, chosen, failures, follow_links=False, enter=enter)
-        self._add_jobs(self._make_markers() if target.store.is_object_store else self._make_directories())
+        if target.in_object_store:
+            self._make_markers()
+        self._add_jobs({} if target.in_object_store else self._make_directories())
 
     def surplus(self) -> tuple[list[Stat], list[Stat]]:
         """The target's files and directories that the source lacks."""
@@ -122,7 +124,7 @@ class Plan:
         target = self._target
         if target.store.is_object_store:
             with suppress(PermissionDeniedError):  # an account that may not list can still copy
-                if directories.has_directory(target.store, target.prefix):
+                if directories.has_directory(target):
                     return True
                 if isinstance(directories.missing_directory(target), NotFoundError):
                     return False
@@ -133,15 +135,13 @@ class Plan:
             raise _file_in_the_way(target)
         return found is not None
 
-    def _make_markers(self) -> dict[str, OpError]:
+    def _make_markers(self) -> None:
         """A bucket gets the source's own markers, and one for each real directory that no file would imply."""
         wanted = self._wanted
         implied = add_parents(set(), [*wanted.files, *wanted.directories])
         names = wanted.directories.keys() if self._source.store.is_object_store else wanted.directories.keys() - implied
         missing = [] if self._dry_run else sorted(names - self._present.directories.keys())
-        for _ in self._target.store.map(self._make_marker, self._failures.until_fatal(missing), _MARKERS_AHEAD):
-            pass
-        return {}
+        list(self._target.map(self._make_marker, self._failures.until_fatal(missing), _MARKERS_AHEAD))
 
     def _make_marker(self, name: str) -> None:
         try:

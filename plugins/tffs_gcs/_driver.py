@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from tffs.errors import (
     InvalidArgumentError,
     NotFoundError,
     OpError,
+    PermissionDeniedError,
     UnimplementedError,
 )
 from tffs.plugin import (
@@ -40,6 +42,8 @@ from tffs_gcs._managed import ManagedFolderLister, remains
 from tffs_gcs._reads import REPLACED, Reads
 from tffs_gcs._rewrite import rewrite
 from tffs_gcs._upload import MultipartUpload, ResumableUpload
+
+log = logging.getLogger("tffs")
 
 _NO_SUCH_CALL = ("400: Bad Request", "the request couldn't decode")  # a 400 for an unknown URL, from emulators
 
@@ -88,7 +92,8 @@ class GcsDriver(Driver):
         self._keys = Keys(self._client.origin.route, kms_key, encryption_key, decryption_keys)
         self._reads = Reads(self._client, self._keys)
         self._lister = ManagedFolderLister(self._client)
-        self._cannot_move: set[str] = set()  # buckets
+        self._cannot_move: set[str] = set()  # the buckets whose server has no move call
+        self._warned: set[str] = set()  # the buckets in which a folder rename has been refused
 
     def describe(self) -> Mapping[str, str]:
         client, route = self._client, self._client.origin.route
@@ -216,7 +221,18 @@ class GcsDriver(Driver):
         (bucket, old), (other, new) = _objects.split(source), _objects.split(target)
         if not (bucket == other and old and new and self._lister.is_hierarchical(bucket, old)):
             raise UnimplementedError("only a folder of a hierarchical bucket is renamed at once, within that bucket")
-        FolderRename(self._client, bucket, old, new).run()
+        try:
+            FolderRename(self._client, bucket, old, new).run()
+        except PermissionDeniedError as error:  # nothing has moved, and the login may still be allowed to move files
+            if bucket not in self._warned:
+                self._warned.add(bucket)
+                log.warning(
+                    "directories in gs://%s are renamed file by file, which is not atomic, since this login may not "
+                    "rename folders. That takes storage.folders.get, .create and .rename. %s",
+                    bucket,
+                    error.message,
+                )
+            raise UnimplementedError("this login may not rename the folder") from None
 
     def compose(self, parts: Sequence[Stat], path: str, options: CreateOptions) -> Stat:
         document: dict[str, Any] = {

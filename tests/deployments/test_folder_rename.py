@@ -4,6 +4,7 @@ import fsspec
 import pytest
 
 import tffs
+from tests.core.conftest import until
 from tests.support.faults import Call, LostReply, Reset, Status
 from tffs import errors, gfile
 
@@ -128,11 +129,23 @@ def test_without_the_right_to_poll_the_folders_are_watched(hns):
     assert_only_under(hns, "done")
 
 
-def test_without_the_right_to_rename_it_does_not_quietly_lose_atomicity(hns):
-    hns.rules.denied = {"folders.rename"}
-    with pytest.raises(PermissionError, match=r"folders\.rename"):
+@pytest.mark.parametrize("denied", ["folders.rename", "folders.create"])
+def test_without_the_right_to_rename_a_folder_its_files_move_with_one_warning(hns, caplog, denied):
+    hns.rules.denied = {denied}
+    tffs.rename(hns.url("tmp"), hns.url("runs/7"))
+    tffs.rename(hns.url("runs/7"), hns.url("done"))
+    assert [name for name in hns.names() if not name.endswith("/")] == [f"done/{name}" for name in FILES]
+    assert not tffs.exists(hns.url("tmp"))
+    until(lambda: caplog.messages)
+    (warning,) = caplog.messages
+    assert "not atomic" in warning and f"storage.{denied}" in warning
+
+
+def test_without_the_right_to_move_files_either_nothing_is_lost(hns):
+    hns.rules.denied = {"folders.rename", "objects.create"}
+    with pytest.raises(PermissionError):
         tffs.rename(hns.url("tmp"), hns.url("done"))
-    assert_only_under(hns, "tmp")
+    assert hns.names() == [f"tmp/{name}" for name in FILES]
 
 
 def test_another_bucket_gets_the_files_one_by_one(hns):

@@ -128,8 +128,8 @@ class FileSystem:
             raw: read a gzip-encoded object as it is stored.
             content_type, metadata: stored with the file, where the store keeps such things.
             version: read this version, though it may have been replaced or deleted since.
-            attributes: `storage_class`, `cache_control`, `content_disposition`, `content_encoding`, `custom_time`,
-                `acl` and `kms_key`. A store that lacks one refuses it.
+            attributes: `storage_class`, `cache_control`, `content_disposition`, `content_encoding`,
+                `content_language`, `custom_time`, `acl` and `kms_key`. A store that lacks one refuses it.
         """
         at = self._locate(path)
         binary = MODES.get(mode)

@@ -102,6 +102,10 @@ class Stat:
         return self.attributes.get("content_disposition")
 
     @property
+    def content_language(self) -> str | None:
+        return self.attributes.get("content_language")
+
+    @property
     def custom_time(self) -> datetime | None:
         text = self.attributes.get("custom_time")
         return None if text is None else datetime.fromisoformat(text)
@@ -427,8 +431,9 @@ class Driver:
         persistent: files outlast the process. Otherwise the command refuses to copy or move anything there.
         supports_versions: the driver has `list_versions` and `delete_version`, and `stat_version`, `read` and `copy`
             serve any version that is listed and not soft-deleted.
-        supported_attributes: which of `storage_class`, `cache_control`, `content_disposition`, `custom_time`, `acl` and
-            `kms_key` the driver takes in `CreateOptions.attributes`. The core refuses the others by name.
+        supported_attributes: which of `storage_class`, `cache_control`, `content_disposition`, `content_language`,
+            `custom_time`, `acl` and `kms_key` the driver takes in `CreateOptions.attributes`. The core refuses the
+            others by name.
         counts_requests: the driver calls `Context.count_request`. Otherwise each remote call counts as one.
         interruptible: the driver waits for the network only inside `Context.watch`. The core can then drop a request
             at once, and tell a slow body from a late reply. Otherwise it lets a dropped call end in the background.

@@ -18,11 +18,12 @@ ATTRIBUTES = {
     "storage_class": "storageClass",
     "cache_control": "cacheControl",
     "content_disposition": "contentDisposition",
+    "content_language": "contentLanguage",
     "custom_time": "customTime",
     "kms_key": "kmsKeyName",
 }
 # What an append or a guarded copy must carry over. A stat's `native` has these, and its key's SHA-256.
-_KEPT = ("cacheControl", "contentDisposition", "contentLanguage", "customTime", "kmsKeyName", "storageClass")
+_KEPT = tuple(ATTRIBUTES.values())
 _NATIVE = (*_KEPT, "customerEncryption")
 _RARE = frozenset({*_NATIVE, "timeDeleted", "softDeleteTime"}) - {"storageClass"}
 FIELDS = ",".join(("name,size,generation,updated,crc32c,contentType,contentEncoding,metadata,timeFinalized", *_NATIVE))

@@ -67,7 +67,9 @@ class RamDriver(Driver):
 
     api_version = 1
     supports_if_absent = supports_if_version = supports_metadata = supports_versions = True
-    supported_attributes = frozenset({"storage_class", "cache_control", "content_disposition", "custom_time", "acl"})
+    supported_attributes = frozenset(
+        {"storage_class", "cache_control", "content_disposition", "content_language", "custom_time", "acl"}
+    )
     persistent = False
 
     def __init__(self, context: Context, *, versioning: bool = False) -> None:

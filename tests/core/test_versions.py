@@ -14,6 +14,7 @@ from tffs_ram import RamDriver
 
 WHEN = datetime(2030, 1, 31, 12, tzinfo=UTC)
 SET = {"storage_class": "NEARLINE", "cache_control": "no-store", "content_disposition": "inline", "custom_time": WHEN}
+SET |= {"content_language": "en"}
 CHUNK = 256 << 10
 
 

@@ -143,7 +143,7 @@ def test_the_emulators_answer_to_a_soft_deleted_listing_is_not_believed(bare):
 @pytest.mark.parametrize("size", [4, 2 * CHUNK])
 def test_attributes_of_an_upload_are_those_of_googles_client(server, witness, size):
     given = {"storage_class": "NEARLINE", "cache_control": "no-store", "content_disposition": "inline"}
-    given |= {"custom_time": WHEN, "content_encoding": "br"}
+    given |= {"custom_time": WHEN, "content_encoding": "br", "content_language": "en"}
     blob = witness.blob("a", chunk_size=CHUNK)
     for name, value in given.items():
         setattr(blob, name, value)

@@ -35,6 +35,7 @@ _ATTRIBUTES = {
     "content_type": Option("--content-type", metavar="TYPE", help="Set the content type."),
     "content_encoding": Option("--content-encoding", metavar="NAME", help="Say how the bytes are encoded already."),
     "content_disposition": Option("--content-disposition", metavar="TEXT", help="Set the content disposition."),
+    "content_language": Option("--content-language", metavar="CODE", help="Set the content language, such as en."),
     "cache_control": Option("--cache-control", metavar="TEXT", help="Set the cache control."),
     "custom_time": Option("--custom-time", metavar="TIME", help="Set the custom time, as in 2030-01-31T12:00:00Z."),
     "metadata": Option("--custom-metadata", "--update-custom-metadata", metavar="KEY=VALUE,...", help="Add metadata."),

@@ -15,7 +15,8 @@ from tffs._store import commit
 from tffs.errors import InvalidArgumentError, UnimplementedError
 from tffs.plugin import CreateOptions, Stat
 
-_COPIED = {"cache_control", "content_disposition", "custom_time"}  # the rest is up to the target's bucket
+# What a copy keeps. The target's bucket decides the other attributes.
+_COPIED = {"cache_control", "content_disposition", "content_language", "custom_time"}
 BY_COPY = ("storage_class", "kms_key")  # to change these, a store moves or encrypts the bytes again
 
 
@@ -26,6 +27,7 @@ class Attributes(TypedDict, total=False):
     cache_control: str | None
     content_disposition: str | None
     content_encoding: str | None
+    content_language: str | None
     custom_time: datetime | str | None
     acl: str | None
     kms_key: str | None

@@ -27,6 +27,7 @@ def describe(stat: Stat) -> Info:
         "storageClass": stat.storage_class,
         "cacheControl": stat.cache_control,
         "contentDisposition": stat.content_disposition,
+        "contentLanguage": stat.content_language,
         "customTime": stat.attributes.get("custom_time"),
         "kmsKeyName": stat.kms_key,
         "timeDeleted": stat.deleted_ns and _text(datetime.fromtimestamp(stat.deleted_ns / 1e9, UTC)),

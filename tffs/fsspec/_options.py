@@ -11,7 +11,7 @@ from tffs.errors import InvalidArgumentError, UnimplementedError
 
 Call = Literal["read", "write", "copy", "move", "delete", "stat", "list", "sign"]
 
-_FIXED_KEYS = ("cache_control", "content_disposition", "content_encoding", "custom_time")
+_FIXED_KEYS = ("cache_control", "content_disposition", "content_encoding", "content_language", "custom_time")
 # tffs's keyword for each option that sets an attribute.
 _ATTRIBUTES = {name: name for name in (*_FIXED_KEYS, "acl", "kms_key", "storage_class")} | {"kms_key_name": "kms_key"}
 # The calls that honour each option. All others refuse it.

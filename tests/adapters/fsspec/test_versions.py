@@ -75,18 +75,20 @@ def test_listings_of_versions_are_gcsfss(aware, server, old):
 
 def test_attributes(gs, server):
     a, b = (f"{server.bucket}/{name}" for name in "ab")
-    fixed = {"cache_control": "no-store", "custom_time": "2030-01-31T12:00:00Z"}
+    fixed = {"cache_control": "no-store", "custom_time": "2030-01-31T12:00:00Z", "content_language": "en"}
     gs.pipe_file(a, b"a", acl="publicread", kms_key_name=KMS, fixed_key_metadata=fixed, metadata={"k": "v", "l": "w"})
     gs.copy(a, b, storage_class="NEARLINE", acl="private")
     assert [server.resource(name)["acl"] for name in "ab"] == ["publicRead", "private"]
-    shown = [gs.info(b)[name] for name in ("storageClass", "cacheControl", "customTime", "kmsKeyName")]
+    shown = [
+        gs.info(b)[name] for name in ("storageClass", "cacheControl", "customTime", "contentLanguage", "kmsKeyName")
+    ]
     assert shown == ["NEARLINE", *fixed.values(), KMS]
 
     changed = gs.setxattrs(a, content_type="text/x", fixed_key_metadata={"cache_control": None}, k=None, new="1")
     assert changed == {"l": "w", "new": "1"} and gs.getxattr(a, "new") == "1"
     assert gs.info(a)["contentType"] == "text/x" and "cacheControl" not in gs.info(a)
-    with pytest.raises(errors.UnimplementedError, match="content_language"):
-        gs.pipe_file(a, b"new", fixed_key_metadata={"content_language": "en"})
+    with pytest.raises(errors.UnimplementedError, match="colour"):
+        gs.pipe_file(a, b"new", fixed_key_metadata={"colour": "blue"})
     for call in gs.mv_file, gs.rm_file, gs.cat_file:
         with pytest.raises(errors.UnimplementedError, match="storage_class"):
             call(*[a, b][: 1 + (call == gs.mv_file)], storage_class="ARCHIVE")

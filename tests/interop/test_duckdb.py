@@ -1,5 +1,7 @@
 """DuckDB shares one open file among its threads, and drops two writers unclosed."""
 
+import pickle
+
 import duckdb
 import pytest
 
@@ -55,3 +57,23 @@ def test_partitions_go_into_a_new_directory(database, fs, top, server):
     fs.mkdir(f"{top}/d/t")
     with pytest.raises(FileNotFoundError):  # for a Python program, as fsspec's own tests demand
         fs.ls(f"{top}/d/t")
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+def test_partitions_go_into_a_directory_that_holds_files(database, top, server, threads):
+    for name in "t/k=1/deep/old.parquet", "t/old.parquet", "t2/kept":
+        server.put(name, b"old")
+    copy = f"copy (select 1 a, 2 k) to '{top}/t' (format parquet, partition_by k"
+    database.execute(f"set threads = {threads}")
+    with pytest.raises(duckdb.IOException, match="not empty"):
+        database.execute(f"{copy})")
+    database.execute(f"{copy}, overwrite)")
+    assert server.names() == ["t/k=2/data_0.parquet", "t2/kept"]
+
+
+def test_a_program_still_gets_names_from_ls(fs, top, server):
+    server.put("t/a", b"a")
+    assert fs.isdir(f"{top}/t")
+    assert [type(name) for name in fs.ls(f"{top}/t")] == [str]
+    _, names = (call(f"{top}/t") for call in (fs.isdir, fs.ls))  # from one site, as DuckDB's calls are
+    assert names == pickle.loads(pickle.dumps(names)) == [f"{server.bucket}/t/a"] and names[0][-1] == "a"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -26,7 +25,18 @@ from tffs._filesystem import FileSystem
 from tffs._mounts import Location
 from tffs._trees import walking
 from tffs.errors import AlreadyExistsError, NotDirectoryError, NotFoundError, OpError, UnimplementedError
-from tffs.fsspec import _callers, _coroutines, _files, _listing, _options, _reading, _removing, _transfers, _versions
+from tffs.fsspec import (
+    _callers,
+    _coroutines,
+    _duckdb,
+    _files,
+    _listing,
+    _options,
+    _reading,
+    _removing,
+    _transfers,
+    _versions,
+)
 from tffs.fsspec._arguments import (
     FILES_AHEAD,
     Offsets,
@@ -67,7 +77,8 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         super().__init__(asynchronous=True)  # which starts no event loop
         self.asynchronous = bool(options.get("asynchronous"))
         self._loop = options.get("loop")
-        self._unwritten: deque[object] = deque(maxlen=64)  # DuckDB lists what it has just made with `mkdir`
+        # DuckDB lists a directory that `mkdir` has not really made, and a tree that `isdir` has found.
+        self._made, self._found = _duckdb.RecentCalls(), _duckdb.RecentCalls()
         own = {name: value for name, value in options.items() if name not in _FSSPEC_OPTIONS}
         self.version_aware = bool(own.pop("version_aware", False)) if self._takes_generations else False
         self._core = _core or _api.filesystem(self._scheme, **self._settings(own))
@@ -117,7 +128,10 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         return self.exists(path) if _versions.has_generation(self, path) else directories.isfile(self._at(path))
 
     def isdir(self, path: PathArg) -> bool:
-        return directories.isdir(self._at(path))
+        at = self._at(path)
+        if found := directories.isdir(at):
+            self._found.add(at.prefix)
+        return found
 
     def modified(self, path: PathArg) -> datetime:
         if _versions.has_generation(self, path):
@@ -160,8 +174,8 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
                 raise UnimplementedError(f"tffs cannot make a bucket with {unknown[0]}; use gcsfs or gcloud", at.url)
             given = self.storage_options
             buckets.make(at, project=given.get("project") or None, location=location or given.get("default_location"))
-        elif (place := _callers.duckdb_place()) is not None:
-            self._unwritten.append((at.prefix, place))
+        else:
+            self._made.add(at.prefix)
 
     def makedirs(self, path: PathArg, exist_ok: bool = False) -> None:
         """As in gcsfs, a bucket gets no marker."""
@@ -178,14 +192,16 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
     def ls(self, path: PathArg, detail: bool = False, *, prefix: str = "", **kwargs: Any) -> list[Any]:
         old = kwargs.pop("versions", False)
         _options.check("list", kwargs, self._url(path))
-        if old:
-            found = _versions.listed(self, self._at(path), prefix, 1, True)
-            return list(found.values() if detail else found)
         at = self._at(path)
+        if old:
+            found = _versions.listed(self, at, prefix, 1, True)
+            return list(found.values() if detail else found)
         try:
+            if not detail and self._found.has_any_above(at.prefix):
+                return [_duckdb.NameWithInfo.of(info) for info in _listing.ls(at, True, prefix)]
             return _listing.ls(at, detail, prefix)
         except NotFoundError:
-            if (at.prefix, _callers.duckdb_place()) not in self._unwritten:
+            if not self._made.has(at.prefix):
                 raise
         return []
 
@@ -284,6 +300,12 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
         )
 
     def _open(self, path: PathArg, mode: str = "rb", **options: Any) -> Any:
+        if "r" in mode and _callers.is_block_cache():
+            raise UnimplementedError(
+                "fsspec's blockcache:: cannot read through tffs, as it could mix two versions of a file. "
+                "Leave it out, and turn on tffs's disk cache with TFFS_DISK_CACHE=DIRECTORY; or use filecache::",
+                self._url(path),
+            )
         return self.open(path, mode, **options)
 
     def get_mapper(

@@ -1,4 +1,4 @@
-"""Looking up the call stack, for the callers that would otherwise lose data, or fail on a bucket."""
+"""Looking up the call stack, for the callers that would otherwise lose data or fail obscurely."""
 
 from __future__ import annotations
 
@@ -9,26 +9,6 @@ from fsspec.mapping import FSMap
 
 # The `__exit__` of each of these closes the file whether or not the block failed.
 _ALWAYS_CLOSING = frozenset({"fsspec.core", "pandas.io.common", "pyarrow.parquet.core"})
-# DuckDB's EXPORT DATABASE writes each of these in one call, and never closes it.
-_NEVER_CLOSED = ("schema.sql", "load.sql")
-
-
-def duckdb_export(path: str) -> object | None:
-    """`duckdb_place`, for a file that DuckDB may be exporting."""
-    return duckdb_place(("tffs.", "fsspec.")) if path.rpartition("/")[2] in _NEVER_CLOSED else None
-
-
-def duckdb_place(inner: tuple[str, ...] = ("tffs.",)) -> object | None:
-    """If DuckDB is in use, the place that the current call comes from, outside the `inner` packages.
-
-    If that is the same for two calls, native code has made both. A Python program's are two places.
-    """
-    if "duckdb" not in sys.modules:
-        return None
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(inner):
-        frame = frame.f_back
-    return () if frame is None else (frame.f_code, frame.f_lasti)
 
 
 def is_failed_block_closing(error: BaseException) -> bool:
@@ -53,3 +33,8 @@ def is_mapper_omitting() -> bool:
     """
     caller = sys._getframe(2)
     return caller.f_code is FSMap.getitems.__code__ and caller.f_locals.get("on_error") == "omit"
+
+
+def is_block_cache() -> bool:
+    """Whether `_open`, which must call this directly, was called by fsspec's `blockcache::`."""
+    return sys._getframe(2).f_code.co_qualname == "CachingFileSystem._open"

@@ -18,7 +18,7 @@ from tffs._files.streams.base import MODES, check_text_arguments
 from tffs._files.streams.reading import BinaryReader, Gunzip, UnderText, open_reader
 from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import AbortedError, FailedPreconditionError, InvalidArgumentError
-from tffs.fsspec import _callers, _gzip, _options, _versions
+from tffs.fsspec import _callers, _duckdb, _gzip, _options, _versions
 from tffs.fsspec._info import Info
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class WriteFile(io.BufferedIOBase):
         self.fs, self.path, self.name, self.mode, self.autocommit = fs, path, file.name, file.mode, autocommit
         self._file = self._stream = file
         self._earlier = sys.exception()
-        self._export = _callers.duckdb_export(path) if autocommit else None
+        self._export = _duckdb.export_site(path) if autocommit else None
         self._turn = threading.RLock()
         self._torn = False  # a call is under way or was cut short, so the compressor or the file may lack bytes
         self._start = file.tell() if isinstance(file, BinaryWriter) or file.seekable() else 0
@@ -129,7 +129,7 @@ class WriteFile(io.BufferedIOBase):
         if self._stream is not self._file:
             return self._compress(memoryview(data))
         count = self._file.write(data)
-        if self._export is not None and self._export == _callers.duckdb_export(self.path):
+        if self._export is not None and self._export == _duckdb.export_site(self.path):
             self._file.close()  # here, and not when it is dropped, so that a failure reaches DuckDB
         return count
 

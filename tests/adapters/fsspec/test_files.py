@@ -159,3 +159,12 @@ def test_the_etag_by_which_datasets_keys_its_cache_changes_with_the_content(gs, 
         fs.pipe(f"{top}/f", content)
         tags |= {fs.info(f"{top}/f")["etag"], fs.ls(top, detail=True)[0]["etag"]}
     assert len(tags) == 2
+
+
+def test_a_read_through_blockcache_is_refused_with_the_remedy(server, tmp_path):
+    url, options = f"blockcache::tffs://{server.bucket}/a", {"blockcache": {"cache_storage": str(tmp_path)}}
+    with fsspec.open(url, "wb", **options) as file:
+        file.write(b"data")
+    assert server.get("a") == b"data"
+    with pytest.raises(tffs.errors.UnimplementedError, match="TFFS_DISK_CACHE"):
+        fsspec.open(url, "rb", **options).open()

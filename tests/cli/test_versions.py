@@ -55,18 +55,18 @@ def test_restore(cli, server, urls):
     assert cli("restore", "--allow-overwrite", old).lines == [f"restored {old}"] and server.get("d/a") == b"old"
 
 
-@pytest.mark.parametrize("command", [("cp", "-r", "t"), ("cp", "t/a", "t/b"), ("sync", "t")])
+@pytest.mark.parametrize("command", [("cp", "-r", "t"), ("cp", "t/a", "t/b"), ("sync", "t"), ("mv", "t")])
 def test_attributes(cli, server, command):
     Path("t").mkdir()
     for name in "ab":
         Path("t", name).write_text(name)
     flags = ["-s", "nearline", "--cache-control=no-store", "--custom-metadata=k=v,l=w", "--predefined-acl=private"]
+    cli(*command, "local", *flags).failed("cannot set")
     assert cli(*command, server.url("u"), *flags, "--encryption-key", KMS).status == 0
     fields = "storageClass", "cacheControl", "acl", "kmsKeyName"
     assert [server.resource("u/b")[name] for name in fields] == [
         *("NEARLINE", "no-store", "private", f"{KMS}/cryptoKeyVersions/1")
     ]
-    cli(*command, "local", *flags).failed("cannot set")
 
     changes = "--cache-control=", "--remove-custom-metadata=k", "--content-type=text/x"
     cli("update", server.url("u"), *changes).failed("add -r")
@@ -80,6 +80,20 @@ def test_attributes(cli, server, command):
     assert "NEARLINE" in cli("stat", server.url("u/a")).out
 
 
+@pytest.mark.parametrize("hierarchical", [False, True])
+def test_mv_within_a_bucket_sets_attributes(cli, server, hierarchical):
+    server.rules.hierarchical = hierarchical
+    for name in "a", "d/b":
+        server.put(name, name, metadata={"k": "v"})
+    assert cli("mv", server.url("a"), server.url("d"), server.url("e/"), "--custom-metadata=l=w").lines == []
+    assert [name for name in server.names() if not name.endswith("/")] == ["e/a", "e/d/b"]
+    for name in "a", "d/b":
+        assert server.get(f"e/{name}") == name.encode()
+        assert server.resource(f"e/{name}")["metadata"] == {"k": "v", "l": "w"}
+    for name in "e/a", "e/d":
+        cli("mv", server.url(name), server.url("e/"), "-s", "NEARLINE").failed("tffs update")
+
+
 def test_supplied_keys(cli, server):
     Path("a").write_text("secret")
     assert cli("cp", "a", server.url("a"), "--encryption-key", KEY).lines == []
@@ -89,6 +103,7 @@ def test_supplied_keys(cli, server):
     for ran in (
         cli("cp", "a", "c", "--encryption-key", KEY),
         cli("update", server.url("a"), "--encryption-key", KEY),
+        cli("mv", server.url("a"), server.url("b"), "--encryption-key", KEY),
         cli("cp", "a", server.url("a"), "--encryption-key", KEY[:-4]),
     ):
         ran.failed("encryption")

@@ -71,15 +71,22 @@ def cp(
             return _copy_operands(sources, target, recursive, wanted, errors)
 
 
+@flags.with_attributes
 def mv(
-    sources: Sources, destination: Destination, limit: flags.Limit = None, composite: flags.Composite = False
+    sources: Sources,
+    destination: Destination,
+    limit: flags.Limit = None,
+    composite: flags.Composite = False,
+    *,
+    given: Mapping[str, Any],
 ) -> None:
     """Move or rename files and directories."""
     with flags.for_transfers(limit, composite), Errors() as errors:
-        operands = list(errors.expand(sources))
-        jobs = _jobs(operands, locate_destination(destination), len(sources) > 1, errors, is_move=True)
+        operands, target = list(errors.expand(sources)), locate_destination(destination)
+        options = attributes.new_file(target, given)
+        jobs = _jobs(operands, target, len(sources) > 1, errors, is_move=True)
         with errors.reported(), Bar() as bar:
-            moving.move_many(jobs, destination, bar.show_tree)
+            moving.move_many(jobs, destination, bar.show_tree, options)
 
 
 class _CopyOptions(NamedTuple):

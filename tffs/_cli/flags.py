@@ -76,7 +76,9 @@ def with_attributes(command: _Command) -> _Command:
         if "metadata" in given:
             given["metadata"] = _pairs(given["metadata"])
         supplied = None if given.get("kms_key", "projects/").startswith("projects/") else given.pop("kms_key")
-        if supplied is not None and locate(arguments.get("destination", ".")).mount.scheme != "gs":
+        # A move within a bucket writes no bytes, and so would leave the file without the key.
+        takes_key = command.__name__ in ("cp", "sync")
+        if supplied is not None and not (takes_key and locate(arguments["destination"]).mount.scheme == "gs"):
             raise UnimplementedError(
                 "a supplied --encryption-key is for what cp and sync write to gs://; --decryption-keys is for reading"
             )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tffs._files import paths
-from tffs._files.copy import Advance, copy_version
+from tffs._files.copy import AS_SOURCE, Advance, copy_version
 from tffs._mounts import Location
 from tffs.errors import (
     FailedPreconditionError,
@@ -20,7 +22,7 @@ def move_version(source: Location, stat: Stat, target: Location, options: Create
     """Move the file or link that `stat` describes. A source that was written to meanwhile is not deleted."""
     if stat.is_link and paths.same_file(source, target):
         raise InvalidArgumentError(f"it is a link to {target.url!r}, which it would replace", source.url)
-    if rename_in_store(source, stat, target, options):
+    if (stat.is_link or not sets_attributes(options)) and rename_in_store(source, stat, target, options):
         return
     if stat.is_dir:
         raise UnimplementedError(
@@ -40,6 +42,11 @@ def move_version(source: Location, stat: Stat, target: Location, options: Create
     except OpError as error:
         error.message = f"it was copied to {target.url!r}, but not deleted: {error.message}"
         raise
+
+
+def sets_attributes(options: CreateOptions) -> bool:
+    """A store's own rename keeps a file's attributes as they are, so a move that sets one has to copy."""
+    return replace(options, if_absent=False) != AS_SOURCE
 
 
 def rename_in_store(source: Location, stat: Stat, target: Location, options: CreateOptions) -> bool:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from tffs._files import directories, paths
-from tffs._files.copy import Advance, unwatched
-from tffs._files.move import move_version, rename_in_store
+from tffs._files.copy import AS_SOURCE, Advance, unwatched
+from tffs._files.move import move_version, rename_in_store, sets_attributes
 from tffs._files.writer import refuse_existing
 from tffs._mounts import Location
 from tffs._trees import links, overlap, removal, scheduler, walking
@@ -32,6 +33,7 @@ def rename(
     *,
     overwrite: bool,
     merge: bool = True,
+    options: CreateOptions = AS_SOURCE,
     advance: Advance = unwatched,
     progress: Progress | None = None,
 ) -> None:
@@ -39,35 +41,42 @@ def rename(
 
     Args:
         merge: whether a directory may be moved onto one that holds something, which `os.rename` refuses.
+        options: attributes to give each file, as a copy would.
     """
     source.store.require_writable(source.path)
     target.store.require_writable(target.path)
-    stat, options = directories.stat(source, fresh=True), CreateOptions(if_absent=not overwrite)
+    stat, options = directories.stat(source, fresh=True), replace(options, if_absent=not overwrite)
     if stat.is_dir and not stat.is_link:
         paths.refuse_link(source)
         if not paths.same_file(source, target):
             if not merge:
                 _require_empty(target)
             _move_directory(source, target, options, progress, merge=merge)
-        return
-    directories.check_target(target)
-    if not paths.same_entry(source, target):
-        if not overwrite:
-            refuse_existing(target)
-        move_version(source, stat, target, options, advance)
+            return
+    else:
+        directories.check_target(target)
+        if not paths.same_entry(source, target):
+            if not overwrite:
+                refuse_existing(target)
+            move_version(source, stat, target, options, advance)
+            return
+    if sets_attributes(options):
+        raise InvalidArgumentError("it is there already; `tffs update` changes attributes in place", source.url)
 
 
-def move_many(jobs: Sequence[Job], url: str, progress: Progress | None = None) -> None:
+def move_many(
+    jobs: Sequence[Job], url: str, progress: Progress | None = None, options: CreateOptions = AS_SOURCE
+) -> None:
     """Move the files in parallel, and then each directory in turn. An error for several of them bears `url`."""
 
     def move(job: Job, advance: Advance) -> None:
-        rename(job.source, job.target, overwrite=True, advance=advance)
+        rename(job.source, job.target, overwrite=True, options=options, advance=advance)
 
     failures, files = Failures(), [job for job in jobs if not job.stat.is_dir]
     scheduler.run(files, move, Tally(files, failures, progress))
     for job in failures.until_fatal(job for job in jobs if job.stat.is_dir):
         try:
-            rename(job.source, job.target, overwrite=True, progress=progress)
+            rename(job.source, job.target, overwrite=True, options=options, progress=progress)
         except OpError as error:
             failures.add(error, job.source.url)
     failures.check_named("moved", url, len(jobs))
@@ -83,15 +92,16 @@ def _move_directory(
     source: Location, target: Location, options: CreateOptions, progress: Progress | None, *, merge: bool
 ) -> None:
     overlap.refuse_into_itself(source, target, "moved")
-    if not target.store.is_object_store:
-        found = target.store.find(target.path)
+    may_rename = not sets_attributes(options)
+    if not target.in_object_store:
+        found = directories.find(target)
         if found is None:
-            if rename_in_store(source, Stat(path=source.path, is_dir=True), target, CreateOptions()):
+            if may_rename and rename_in_store(source, Stat(path=source.path, is_dir=True), target, CreateOptions()):
                 return
             directories.mkdir(target)
         elif not found.is_dir:
             raise NotDirectoryError("it is a file, and a directory cannot replace it", target.url)
-    elif _rename_tree(source, target, merge=merge):
+    elif may_rename and _rename_tree(source, target, merge=merge):
         return
     _move_entries(source, target, options, progress)
 

@@ -1,9 +1,12 @@
-"""The symbolic links in a tree that moves to another store, where they cannot stay links."""
+"""The symbolic links that move to another store, where they cannot stay links."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from tffs._base.setup import setup_lock
 from tffs._files import paths
-from tffs._files.copy import Advance, copy_version
+from tffs._files.copy import Advance, copy, copy_version
 from tffs._mounts import Location
 from tffs._trees import removal, scheduler, walking
 from tffs._trees.failures import Failures
@@ -41,7 +44,7 @@ def move_as_copies(
         if error.filename not in left.errors:  # or it is a directory of the tree itself, and has been reported
             failures.add(error)
 
-    def copy(job: Job, advance: Advance) -> None:
+    def copy_entry(job: Job, advance: Advance) -> None:
         paths.strictly_inside(target, job.stat.path[start:])
         if job.stat.is_dir:
             paths.make_directory(job.target)
@@ -54,10 +57,30 @@ def move_as_copies(
         for entry in walking.entries(source, follow_links=True, onerror=unlisted)
         if is_behind_link(entry.path) and (entry.path.endswith("/") or not entry.is_dir)  # not a link that loops
     ]
-    scheduler.run(jobs, copy, Tally(jobs, failures, progress))
+    scheduler.run(jobs, copy_entry, Tally(jobs, failures, progress))
     failures.check("copied through a symbolic link, so nothing was moved", source.url, rest=False)
     removal.delete_files(source, links, failures)
     failures.check("deleted, so no file was moved", source.url, rest=False)
+
+
+def move_named_as_copies(
+    links: Sequence[Job], url: str, options: CreateOptions, left: Failures, progress: Progress | None
+) -> None:
+    """As `move_as_copies`, for links that are sources themselves, as in `mv run/* gs://bucket/run/`."""
+    with setup_lock:
+        from tffs._trees import sync
+
+    def copy_link(job: Job, advance: Advance) -> None:
+        if job.stat.is_dir:
+            sync.copytree(job.source, job.target, overwrite=True, progress=progress, options=options)
+        else:
+            copy(job.source, job.target, overwrite=True, advance=advance, options=options)
+
+    failures, links = Failures(), [job for job in links if _leads_somewhere(job.source, left)]
+    scheduler.run_files_then_trees(links, copy_link, failures, progress)
+    failures.check("copied through a symbolic link, so nothing was moved", url, rest=False)
+    for job in links:
+        removal.delete_files(job.source, [job.stat], left)
 
 
 def _leads_somewhere(link: Location, failures: Failures) -> bool:

@@ -70,16 +70,20 @@ def move_many(
     """Move the files in parallel, and then each directory in turn. An error for several of them bears `url`."""
 
     def move(job: Job, advance: Advance) -> None:
-        rename(job.source, job.target, overwrite=True, options=options, advance=advance)
+        of_tree = progress if job.stat.is_dir else None
+        rename(job.source, job.target, overwrite=True, options=options, advance=advance, progress=of_tree)
 
-    failures, files = Failures(), [job for job in jobs if not job.stat.is_dir]
-    scheduler.run(files, move, Tally(files, failures, progress))
-    for job in failures.until_fatal(job for job in jobs if job.stat.is_dir):
-        try:
-            rename(job.source, job.target, overwrite=True, options=options, progress=progress)
-        except OpError as error:
-            failures.add(error, job.source.url)
-    failures.check_named("moved", url, len(jobs))
+    failures, count = Failures(), len(jobs)
+    # A link may lead to another of the sources, so it goes while that is still there.
+    if count > 1 and (found := [job for job in jobs if _becomes_a_copy(job)]):
+        links.move_named_as_copies(found, url, options, failures, progress)
+        jobs = [job for job in jobs if not _becomes_a_copy(job)]
+    scheduler.run_files_then_trees(jobs, move, failures, progress)
+    failures.check_named("moved", url, count)
+
+
+def _becomes_a_copy(job: Job) -> bool:
+    return job.stat.is_link and job.source.store is not job.target.store
 
 
 def _require_empty(target: Location) -> None:

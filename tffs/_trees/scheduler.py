@@ -64,6 +64,15 @@ def run_named(
     failures.check_named(outcome, url, len(jobs))
 
 
+def run_files_then_trees(jobs: Sequence[Job], work: Work, failures: Failures, progress: Progress | None) -> None:
+    """As `run` for the files, and then each directory in turn, since its own files will be worked on in parallel."""
+    files = [job for job in jobs if not job.stat.is_dir]
+    run(files, work, Tally(files, failures, progress))
+    for job in failures.until_fatal(job for job in jobs if job.stat.is_dir):
+        if isinstance(outcome := _outcome(work, job, unwatched), OpError):
+            failures.add(outcome, job.source.url)
+
+
 class _Window:
     """The jobs under way."""
 

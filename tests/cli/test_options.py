@@ -4,11 +4,12 @@ import gzip
 import json
 import os
 import threading
+from pathlib import Path
 
 import pytest
 
 import tffs
-from tests.support.faults import Gate
+from tests.support.faults import Gate, Status
 from tests.sync.trees import read, write
 from tffs._store import pacing
 from tffs._trees import braces
@@ -232,3 +233,32 @@ def test_pipes_as_sources(cli, place):
     os.close(reading)
     assert read(place) == {"plain": b"", "x": b"substituted", "named": data, "null": b""}
     cli("cp", "name?", place).failed("pipe")
+
+
+@pytest.mark.parametrize("command", [("cp", "-r"), ("sync",)])
+def test_filters_take_braces(cli, command):
+    os.mkdir("d")
+    for name in "a.csv", "b.json", "c.tmp", "x.{csv,json}":
+        Path("d", name).write_text(name)
+    assert cli(*command, "--include", "*.{csv,json}", "d", "in").status == 0
+    assert sorted(os.listdir("in")) == ["a.csv", "b.json", "x.{csv,json}"]
+    assert cli(*command, "--exclude", "*.{csv,json}", "d", "out").status == 0
+    assert os.listdir("out") == ["c.tmp"]
+
+
+def test_mv_of_sources_that_are_links_to_each_other(cli, server):
+    os.makedirs("run/v3")
+    Path("run/v3/w").write_text("w")
+    Path("run/a").write_text("a")
+    for link, target in {"best": "a", "z": "best", "latest": "v3", "newest": "latest", "gone": "nowhere"}.items():
+        os.symlink(target, f"run/{link}")
+    server.faults.add(Status(403), kind="upload", name="run/latest/w")
+    cli("mv", "run/*", server.url("run/")).failed("nothing was moved")
+    assert len(os.listdir("run")) == 7
+
+    cli("mv", "run/*", server.url("run/")).failed("leads nowhere")
+    assert os.listdir("run") == ["gone"]
+    assert {name.removeprefix("run/"): server.get(name) for name in server.names()} == {
+        **dict.fromkeys(["a", "best", "z"], b"a"),
+        **dict.fromkeys(["v3/w", "latest/w", "newest/w"], b"w"),
+    }

@@ -108,3 +108,13 @@ def test_supplied_keys(cli, server):
     ):
         ran.failed("encryption")
         assert KEY[:20] not in ran.err
+
+
+def test_braces_name_deleted_files_too(cli, server, urls):
+    old, live, deep = urls
+    cli("rm", "-r", server.url("d"))
+    assert cli("ls", "-a", server.url("d/{e/*.csv,none,*.txt,a}")).lines == [deep, live, old]
+    cli("restore", server.url("d/{x,y*}")).failed("matches")
+    assert cli("restore", server.url("d/{a,e,none}")).lines == [f"restored {live}", f"restored {deep}"]
+    server.put("d/{a,e}", "literal")
+    assert [line.partition("#")[0] for line in cli("ls", "-a", server.url("d/{a,e}")).lines] == [server.url("d/{a,e}")]

@@ -19,7 +19,7 @@ from tffs._files.attributes import new_file
 from tffs._files.paths import real_path
 from tffs._mounts import Location
 from tffs._trees import removal
-from tffs._trees.sync import Filter, SyncResult
+from tffs._trees.sync import SyncResult
 from tffs._trees.sync import sync as sync_tree
 from tffs.errors import InvalidArgumentError, IsDirectoryError, NotFoundError, UnimplementedError, UnreachableError
 
@@ -70,7 +70,7 @@ def sync(
                 target,
                 delete=delete,
                 dry_run=dry_run,
-                chosen=Filter(exclude or (), include or ()),
+                chosen=flags.chosen(exclude, include),
                 executor=executor,
                 progress=bar.show_tree,
                 options=new_file(target, given),

@@ -53,7 +53,7 @@ def cp(
     """Copy files; '-' is standard input or output, and PATH#VERSION names a version."""
     if _STANDARD in sources and (len(sources) > 1 or destination == _STANDARD):
         raise BadParameter("'-' as a source must be the only one, and needs a file to go to")
-    wanted = _CopyOptions(sync.Filter(exclude or (), include or ()), no_clobber, CreateOptions())
+    wanted = _CopyOptions(flags.chosen(exclude, include), no_clobber, CreateOptions())
     with flags.for_transfers(limit, composite):
         if destination == _STANDARD:
             if given:

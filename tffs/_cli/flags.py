@@ -13,6 +13,8 @@ from typer import Argument, BadParameter, Option
 from tffs import _mounts
 from tffs._base import settings
 from tffs._cli.operands import locate
+from tffs._trees import braces
+from tffs._trees.sync import Filter
 from tffs.errors import UnimplementedError
 
 _Command = Callable[..., None]
@@ -44,6 +46,15 @@ _ATTRIBUTES = {
     "kms_key": Option("--encryption-key", metavar="KEY", help="A KMS key's name, or a supplied key in base64."),
 }
 _DECRYPTION = {"keys": Option("--decryption-keys", metavar="KEY,...", help="Supplied keys to read with, in base64.")}
+
+
+def chosen(exclude: list[str] | None, include: list[str] | None) -> Filter:
+    return Filter(_with_braces_expanded(exclude or []), _with_braces_expanded(include or []))
+
+
+def _with_braces_expanded(patterns: list[str]) -> list[str]:
+    """Each pattern is also kept as it is, since a name may hold braces."""
+    return list(dict.fromkeys([*patterns, *(each for pattern in patterns for each in braces.expand(pattern) if each)]))
 
 
 def for_transfers(limit: str | None, composite: bool = False) -> AbstractContextManager[None]:

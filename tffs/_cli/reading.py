@@ -14,7 +14,7 @@ from typer import Argument, BadParameter, Option
 from tffs import _api
 from tffs._cli import flags, output, standard, versions
 from tffs._cli.flags import Json, Paths
-from tffs._cli.operands import Errors, Operand, locate
+from tffs._cli.operands import Errors, Operand
 from tffs._cli.streams import refuse_own_output
 from tffs._files import buckets, directories, piping
 from tffs._files.attributes import presented
@@ -58,9 +58,8 @@ def ls(
 
     with Errors() as errors:
         if old or soft_deleted:
-            for path in paths or ["."]:
+            for at in versions.located(paths or ["."], errors):
                 with errors.reported():
-                    at = locate(path)
                     show(at, versions.listed(at, recursive=recursive, soft_deleted=soft_deleted), True)
             return
         for operand in errors.expand(paths or ["."], versioned=True):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Annotated, Any
 
@@ -13,13 +14,28 @@ from tffs._cli.operands import Errors, locate, split_version
 from tffs._files import update as updating
 from tffs._files import versions
 from tffs._mounts import Location
-from tffs._trees import globbing, walking
+from tffs._trees import braces, globbing, walking
 from tffs._trees import restore as restoring
 from tffs.errors import IsDirectoryError, NotFoundError, OpError
 from tffs.plugin import Stat
 
 _FILES_AHEAD = 32
 _NO_MATCH = "no version has this name or matches it as a pattern"
+
+
+def located(paths: Iterable[str], errors: Errors) -> Iterator[Location]:
+    """Each path, or those of the names in its braces that have a version. `operands.expand` sees only live files."""
+    for path in paths:
+        with errors.reported():
+            at = locate(path)
+            names = braces.expand(at.path)
+            if names == [at.path] or ("/" in at.path.partition("{")[0] and _has_versions(at)):
+                yield at
+                continue
+            candidates = [at.to(name) for name in names if name]
+            if not (found := list(filter(None, at.map(_if_any_version, candidates, _FILES_AHEAD)))):
+                raise NotFoundError(_NO_MATCH, path)
+            yield from found
 
 
 def listed(at: Location, *, recursive: bool, soft_deleted: bool) -> Iterator[Stat]:
@@ -53,9 +69,9 @@ def restore(
 ) -> None:
     """Bring back deleted or overwritten files; PATH#VERSION names a version."""
     with Errors() as errors:
-        for path in paths:
+        for at in located(paths, errors):
             with errors.reported():
-                at, version = locate(path), None
+                version = None
                 if (named := split_version(at)) is not None and not _has_versions(at):
                     at, version = named
                 top, matches = (at, None) if version is not None else _selection(at)
@@ -103,6 +119,15 @@ def update(
                 files = (at.to(each.path) for each in walking.files(at, stat, follow_links=False, onerror=errors.add))
                 for error in filter(None, at.map(change, files, _FILES_AHEAD)):
                     errors.add(error)
+
+
+def _if_any_version(at: Location) -> Location | None:
+    with suppress(NotFoundError):
+        top, matches = _selection(at)
+        _, found = versions.listed(top, soft_deleted=True)
+        if matches is None or any(matches(each.path) for each in found):
+            return at
+    return None
 
 
 def _has_versions(at: Location) -> bool:

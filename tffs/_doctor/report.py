@@ -74,7 +74,9 @@ def _advice(found: list[Finding], url: str | None, write: bool, retries: int) ->
         cause = next((name for name in ("bandwidth limit", "proxy") if texts.get(name, "none") != "none"), "link")
         again = ". For data that is read again, set TFFS_DISK_CACHE" if texts.get("disk cache") == "off" else ""
         yield "throughput", f"reads are slow; look at the {cause}{again}"
-    if speed is None and not failed and not write:
+    if "list buckets" in texts:
+        yield "url", "name a bucket, as in `tffs doctor gs://bucket/dir`, to try its permissions and speed"
+    elif speed is None and not failed and not write:
         yield "throughput", f"name a file of {checks.TIMED_FROM // MIB} MiB or more to measure it, or add --write"
     elif not write and not failed:
         yield "write", "add --write to try writing too, under a directory that is then deleted"

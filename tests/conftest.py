@@ -1,23 +1,25 @@
 """Fixtures for every test, and the isolation that they all run in."""
 
 import contextlib
+import gc
 import logging
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import environment, guard
+from tests.support import environment, guard, timing
 from tests.support.forward import ForwardProxy
 from tests.support.oauth import MetadataServer, TokenServer
 from tests.support.server import Server
 from tests.support.tls import TlsFront
 from tffs import _emulator
-from tffs._base import process
+from tffs._base import pool, process
 
 # Entered on import, because Google's libraries read some of their variables as they are imported.
 _isolation = contextlib.ExitStack()
 _isolation.enter_context(environment.isolated())
+timing.install()
 
 settings.register_profile(
     "tffs",
@@ -28,6 +30,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("tffs")
+
+
+def pytest_collection_finish():
+    # A full collection of all that has been imported would hold up every thread of a test, for up to a second.
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_unconfigure():
@@ -55,9 +63,17 @@ def _fresh_process():
     process.reset()
     log = logging.getLogger("tffs")
     level, handlers, propagate = log.level, log.handlers.copy(), log.propagate
-    yield
+    with timing.own_background():
+        yield
     log.setLevel(level)  # TFFS_LOG sets these for the whole process
     log.handlers, log.propagate = handlers, propagate
+
+
+@pytest.fixture
+def spare():
+    """The pool of spare threads, without those that earlier tests have left in it."""
+    pool.spare.forget_threads()
+    return pool.spare
 
 
 @pytest.fixture(scope="session")

@@ -41,4 +41,5 @@ async def cancel_at(gate, call):
     with pytest.raises(asyncio.CancelledError):
         await task
     gate.release()
+    await until(lambda: gate.served)
     await idle()

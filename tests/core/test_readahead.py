@@ -8,6 +8,7 @@ import pytest
 import tffs
 from tests.core.conftest import caches, fetched, settled, spans
 from tests.support.faults import Gate
+from tests.support.timing import fast_link
 from tffs import errors
 from tffs._trees import read_many
 
@@ -15,8 +16,9 @@ KIB, MIB = 1 << 10, 1 << 20
 
 
 @pytest.fixture(autouse=True)
-def _long_ttl():
+def _steady(monkeypatch):
     tffs.configure(stat_ttl=600)
+    fast_link(monkeypatch)
 
 
 def scan(url, size):

@@ -14,7 +14,7 @@ from tests.endurance.stores import on_remote_stores, until
 from tests.faults.helpers import SMALL, together, write
 from tests.promises import adapters
 from tests.support.faults import Gate, Status
-from tffs._base import pool, process
+from tffs._base import process
 from tffs_gcs._transport import origin
 
 MIB = 1 << 20
@@ -63,8 +63,8 @@ def test_filesystems_that_are_dropped_are_freed(server, transport, use):
     before = connections(server)
     for number in range(24):
         use(server.url("file"), timeout=20 + number)
-    until(lambda: len(process.current().stores) <= 18, 5)
-    until(lambda: connections(server) - before <= 2 * 18, 5)
+    until(lambda: len(process.current().stores) <= 18)
+    until(lambda: connections(server) - before <= 2 * 18)
 
 
 def test_filesystems_that_are_kept_share_one_limit_on_idle_connections(server, transport, monkeypatch):
@@ -76,7 +76,7 @@ def test_filesystems_that_are_kept_share_one_limit_on_idle_connections(server, t
         together(
             lambda n, fs=fs, gate=gate: fs.stat(server.url(str(n))) if n < 4 else (gate.wait(4), gate.release()), 5
         )
-    until(lambda: connections(server) - before <= 8 + 4, 5)
+    until(lambda: connections(server) - before <= 8 + 4)
 
 
 @pytest.mark.parametrize("store", ["curl"], indirect=True)
@@ -127,7 +127,7 @@ def weight_of_errors(calls):
             tffs.flush_caches()
             until(lambda: not process.current().pool.busy)
             try:
-                until(partial(_is_light, before), 3)  # the server, in this process, may still be sending
+                until(partial(_is_light, before), 10)  # the server, in this process, may still be sending
             except AssertionError:
                 heavy[name] = tracemalloc.get_traced_memory()[0] - before
     finally:
@@ -177,7 +177,7 @@ def test_the_error_of_damaged_gzip_keeps_no_buffer(server):
 
 
 @pytest.mark.parametrize("store", ["plugin"], indirect=True)
-def test_the_error_of_a_write_keeps_no_buffer(store, tmp_path):
+def test_the_error_of_a_write_keeps_no_buffer(spare, store, tmp_path):
     url, data = f"{store.root}/file", bytes(2 * MIB)
     (tmp_path / "source").write_bytes(data)
     tffs.configure(retry_deadline=0, chunk_size=4 * MIB)
@@ -190,4 +190,4 @@ def test_the_error_of_a_write_keeps_no_buffer(store, tmp_path):
         "aio": lambda: asyncio.run(tffs.aio.write_bytes(url, data)),
     }
     assert weight_of_errors(calls) == {}
-    until(lambda: not pool.spare.busy)
+    until(lambda: not spare.busy)

@@ -3,27 +3,19 @@
 import asyncio
 import gc
 import os
-import threading
 
 import pytest
 
 import tffs
 from tests.faults.helpers import LARGE, SMALL, write
+from tests.support.threads import refuse_threads
 from tffs import aio, gfile
-from tffs._base import pool, process
+from tffs._base import process
 
 
 @pytest.fixture
 def no_threads(monkeypatch):
-    start = threading.Thread.start
-
-    def refuse(thread):
-        if thread.name.startswith("tffs"):
-            raise RuntimeError("can't start new thread")
-        start(thread)
-
-    pool.spare.forget_threads()
-    monkeypatch.setattr(threading.Thread, "start", refuse)
+    refuse_threads(monkeypatch)
 
 
 @pytest.mark.parametrize("first_use", [True, False])

@@ -16,6 +16,7 @@ from tests.endurance.lines import entered_at_each_line
 from tests.endurance.stores import EVERY_LINE, REMOTE, on_remote_stores, plain_plugin, until
 from tests.faults.helpers import CHUNK, LARGE, SMALL, noise, write
 from tests.support.faults import Gate, Status
+from tests.support.timing import LOG_PATIENCE
 from tffs import gfile
 from tffs.errors import FailedPreconditionError
 
@@ -165,7 +166,7 @@ def test_a_finalizer_is_not_cancelled_with_the_call_that_it_runs_in(server, tran
         cycle = Saver()
         cycle.me = cycle
         del cycle
-        gc.collect(0)
+        gc.collect()
         return read(*arguments)
 
     async def cancel():
@@ -213,8 +214,9 @@ def test_a_plugin_that_reads_through_tffs_fetches_each_byte_once(server):
 
 
 @pytest.fixture
-def logging_to():
+def logging_to(monkeypatch):
     """Give the root logger a handler on this file."""
+    monkeypatch.setattr("tffs._base.log._PATIENCE_SECONDS", LOG_PATIENCE)
     root, level, handlers = logging.getLogger(), logging.getLogger().level, []
 
     def attach(file):

@@ -66,7 +66,7 @@ def _patient(_small_and_impatient):
     indirect=["store"],
 )
 @on_loop
-async def test_cancelled_calls_stop(store, outage):
+async def test_cancelled_calls_stop(spare, store, outage):
     coroutines(store.root)
     if outage == "fall_silent":
         tffs.glob(f"{store.root}/**/none")  # the question of a bucket's layout ends only with its timeout
@@ -80,7 +80,7 @@ async def test_cancelled_calls_stop(store, outage):
     del tasks, task
     gc.collect()  # an iterator stops when it is dropped, and a cancelled task's frames form a cycle
     await idle()
-    await until(lambda: not tffs._base.pool.spare.busy)
+    await until(lambda: not spare.busy)
 
 
 @on_remote_stores

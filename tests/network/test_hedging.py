@@ -1,12 +1,15 @@
 """Which requests are sent twice: the policy under a fake clock, and then whole calls against a server."""
 
 import threading
+import time
 
 import pytest
 
 import tffs
 from tests.core.conftest import until
+from tests.support import faults
 from tests.support.faults import Gate, Stall
+from tests.support.timing import hedge_only_if
 from tffs import _mounts
 from tffs._base.counters import Counters
 from tffs._store import hedging
@@ -127,8 +130,9 @@ def test_a_slow_body_that_is_nearly_done_is_left_alone(monkeypatch):
 
 
 @pytest.fixture
-def warm(server, transport):
-    """Hedging is on, and has seen how fast the server is."""
+def warm(server, transport, monkeypatch):
+    """Hedging is on, and has seen how fast the server is. Each test says which requests it is to look at."""
+    hedge_only_if(monkeypatch, lambda _: False)
     tffs.configure(hedging=True, stat_ttl=0, cache_size=0)
     data = server.put_random("d/f", 3 * MIB)
     for _ in range(5):
@@ -147,16 +151,19 @@ def warm(server, transport):
         (lambda url: next(tffs.scandir(url)).size, "list"),
     ],
 )
-def test_a_hedge_answers_for_a_request_that_never_does(server, warm, call, kind):
-    won = tffs.stats()["hedges_won"]
-    server.faults.add(Gate(), kind=kind)
+def test_a_hedge_answers_for_a_request_that_never_does(server, warm, monkeypatch, call, kind):
+    gate = server.faults.add(Gate(), kind=kind)
+    hedge_only_if(monkeypatch, lambda _: gate.fired)
     assert call(server.url("d")) == len(warm)
-    assert tffs.stats()["hedges_won"] > won
+    assert tffs.stats()["hedges_won"] > 0
     assert tffs.stats()["retries"] == 0
 
 
-def test_a_hedge_asks_only_for_the_rest_of_a_body_and_on_the_same_version(server, warm):
-    server.faults.add(Stall(600_000), kind="download", where=lambda record: record.range.startswith(f"bytes={MIB}-"))
+def test_a_hedge_asks_only_for_the_rest_of_a_body_and_on_the_same_version(server, warm, monkeypatch):
+    hedge_only_if(monkeypatch, lambda request: request.moved() > 590_000 and stall.fired)
+    stall = server.faults.add(
+        Stall(600_000), kind="download", where=lambda each: each.range.startswith(f"bytes={MIB}-")
+    )
     assert tffs.read_bytes(server.url("d/f")) == warm
     starts = {int(record.range[6:].split("-")[0]): record for record in server.log.downloads}
     rest = starts[max(start for start in starts if start < 2 * MIB)]
@@ -177,14 +184,15 @@ def test_a_last_hedge_that_fails_is_not_taken_for_a_broken_upload(server):
     assert calls.link.upload_limit.size is None
 
 
-def test_the_setting_turns_hedging_off(server, warm):
-    fs = tffs.filesystem("gs", hedging=False, timeout=1.5)
+def test_the_setting_turns_hedging_off(server, warm, monkeypatch):
+    hedge_only_if(monkeypatch, lambda _: True)
+    fs = tffs.filesystem("gs", hedging=False)
     for _ in range(5):
         fs.stat(server.url("d/f"))
-    hedges = tffs.stats()["hedges"]
-    server.faults.add(Gate(), kind="metadata")
+    server.log.clear()
+    server.faults.add(faults.Call(lambda: time.sleep(1)), kind="metadata")
     fs.stat(server.url("d/f"))
-    assert (tffs.stats()["hedges"], tffs.stats()["retries"]) == (hedges, 1)
+    assert (tffs.stats()["hedges"], server.log.kinds) == (0, ["metadata"])
 
 
 def test_an_older_plugin_keeps_a_setting_of_that_name():
@@ -200,14 +208,16 @@ def test_an_older_plugin_keeps_a_setting_of_that_name():
     assert given == ["fast"]
 
 
-def test_a_driver_that_cannot_be_interrupted_is_hedged_too():
-    stuck, release = [], threading.Event()
+def test_a_driver_that_cannot_be_interrupted_is_hedged_too(monkeypatch):
+    stuck, held, release = [], threading.Event(), threading.Event()
+    hedge_only_if(monkeypatch, lambda _: held.is_set() and not tffs.stats()["hedges"])
 
     class Far(RamDriver):
         remote = True
 
         def read(self, path, options):
             if stuck and stuck.pop():
+                held.set()
                 release.wait()
             return super().read(path, options)
 

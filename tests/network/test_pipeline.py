@@ -9,9 +9,9 @@ import tffs
 from tests.core.conftest import settled, until
 from tests.processes.children import forked
 from tests.support.faults import Cut, Flip, Gate, LostReply, Reset, Stall, Status
+from tests.support.timing import hedge_only_if
 from tffs import errors
 from tffs._base import process
-from tffs._base.pool import spare
 from tffs._store.throttle import Throttles
 from tffs._trees.feeder import Feeder
 from tffs_gcs import GcsDriver
@@ -69,7 +69,8 @@ def test_a_file_that_is_named_twice_is_fetched_once(server):
 
 @pytest.mark.parametrize("fault", [Status(503), Status(429), Reset(), LostReply(), Cut(100), Stall(100)], ids=repr)
 def test_a_transient_fault_is_retried(server, piped, fault):
-    tffs.configure(timeout=1)
+    if isinstance(fault, Stall):
+        tffs.configure(timeout=2)
     server.faults.add(fault, name=LATE)
     assert read(server) == contents()
     assert LATE in piped
@@ -116,16 +117,17 @@ def test_an_expired_token_is_renewed(server, oauth, piped):
     assert [*first, *results] == contents()
 
 
-def test_a_late_reply_is_hedged(server, piped):
+def test_a_late_reply_is_hedged(server, piped, monkeypatch):
     tffs.configure(hedging=True)
-    server.faults.add(Gate(), name=LATE)
+    gate = server.faults.add(Gate(), name=LATE)
+    hedge_only_if(monkeypatch, lambda _: gate.fired and len(server.log) >= len(NAMES))
     assert read(server) == contents()
     assert LATE in piped
     assert tffs.stats()["hedges_won"] >= 1
     assert tffs.stats()["retries"] == 0
 
 
-def test_leaving_early_ends_the_requests_and_the_thread(server):
+def test_leaving_early_ends_the_requests_and_the_thread(server, spare):
     gate = server.faults.add(Gate(), name=LATE)
     results = tffs.read_many(map(server.url, NAMES))
     assert [next(results) for _ in range(49)] == contents(NAMES[:49])

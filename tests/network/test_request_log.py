@@ -13,6 +13,7 @@ import pytest
 import tffs
 from tests.conformance.minimal import RemoteMinimal
 from tests.support.faults import Cut, Gate, Reset, Status
+from tests.support.timing import hedge_only_if
 from tffs._base.counters import OPERATIONS
 from tffs._store.request_log import without_secrets
 
@@ -79,12 +80,14 @@ def test_a_broken_request_shows_what_came_of_it(server, lines, transport):
     ]
 
 
-def test_a_hedge_is_marked(server, lines):
+def test_a_hedge_is_marked(server, lines, monkeypatch):
     tffs.configure(hedging=True, stat_ttl=0)
+    gate = Gate()
+    hedge_only_if(monkeypatch, lambda _: gate.fired)
     server.put("a")
     for _ in range(6):
         tffs.stat(server.url("a"))
-    server.faults.add(Gate(), kind="metadata")
+    server.faults.add(gate, kind="metadata")
     tffs.stat(server.url("a"))
     assert any(re.search(r"status=200 bytes=\d+ hedge$", each) for each in lines()[6:])
     assert not lines()[0].endswith("hedge")

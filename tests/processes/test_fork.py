@@ -188,7 +188,7 @@ CHILDS_ACTS = {
     "close": refused(lambda file: file.close()),
     "write": refused(lambda file: file.write(bytes(CHUNK))),
     "abort": lambda files: files[0].abort(),
-    "drop": lambda files: drop,
+    "drop": drop,
 }
 
 

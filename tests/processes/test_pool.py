@@ -7,6 +7,7 @@ import pytest
 
 import tffs
 from tests.processes.children import PATIENCE
+from tests.support.threads import refuse_threads
 from tffs._base import process
 from tffs._base.pool import Pool
 
@@ -50,14 +51,7 @@ def test_one_worker_that_is_busy_is_enough(server):
 
 
 def test_no_thread_at_all_is_enough(server, monkeypatch):
-    start = threading.Thread.start
-
-    def refuse(thread):
-        if thread.name == "tffs":
-            raise RuntimeError("can't start new thread")
-        start(thread)
-
-    monkeypatch.setattr(threading.Thread, "start", refuse)
+    refuse_threads(monkeypatch)
     every_parallel_call(server)
 
 

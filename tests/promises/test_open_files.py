@@ -123,7 +123,7 @@ def test_an_aio_file_has_one_position_whichever_threads_serve_it(server, other):
 def test_a_second_thread_inside_a_text_reader_is_refused(adapter, server):
     lines = [f"{number:099}\n" for number in range(3000)]
     server.put("f", "".join(lines).encode())
-    gate = server.faults.add(Gate(), kind="download", nth=2)
+    gate = server.faults.add(Gate(), kind="download", nth=2, times=None)
     with adapter.open(server.url("f"), "r") as file, ThreadPoolExecutor(1) as pool:
         reading = pool.submit(list, file)
         gate.wait()

@@ -165,7 +165,17 @@ class Call(Fault):
 class Gate(Fault):
     """Keep requests waiting, not yet applied, until `release()`. `wait(n)` returns once n have arrived."""
 
+    def __init__(self):
+        super().__init__()
+        self._records: list[Record] = []
+
+    @property
+    def served(self) -> bool:
+        """Whether the server is done with what was kept. It applies a request even if its client has left."""
+        return all(record.end is not None for record in self._records)
+
     def before(self, call, connection):
+        self._records.append(call.record)
         self._fire()
         self._released.wait()
 

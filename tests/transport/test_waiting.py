@@ -9,6 +9,7 @@ import time
 import pytest
 
 from tests.processes.children import forked, run
+from tests.support.threads import refuse_threads
 from tests.support.wire import Listener, read_head
 from tests.transport.rig import DATA, STAT, descriptors, driver_for, honest, ranged, read, until, whole
 from tffs.errors import CancelledError, UnavailableError, UnreachableError
@@ -139,14 +140,7 @@ def test_an_upload_that_drains_from_the_send_buffer_is_no_stall(transport, backg
 
 
 def test_a_stall_ends_where_no_thread_can_be_started(transport, over, monkeypatch):
-    start = threading.Thread.start
-
-    def refuse(thread):
-        if thread.name == "tffs-watchdog":
-            raise RuntimeError("can't start new thread")
-        start(thread)
-
-    monkeypatch.setattr(threading.Thread, "start", refuse)
+    refuse_threads(monkeypatch)
     for module in "curl", "stdlib":
         monkeypatch.setattr(f"tffs_gcs._transport.{module}.watchdog", Watchdog())
 

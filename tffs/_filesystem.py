@@ -241,7 +241,7 @@ class FileSystem:
                 **attributes,
             )
         except OpError as error:
-            error.__traceback__ = None  # it would keep this frame, and so the text twice over
+            error.__traceback__ = None  # it would keep this frame alive, with the text and its encoded copy
             raise
         return count
 
@@ -482,6 +482,7 @@ class FileSystem:
         return at.store.signed_url(at.path, options)
 
     def _locate(self, path: PathArg, *, anywhere: bool = False) -> Location:
+        """With `anywhere`, a path of another scheme gets that scheme's default settings, and is not refused."""
         url = path if type(path) is str else uri.text(path)
         if not url:
             raise NotFoundError("the path is empty; the working directory is '.'", url)

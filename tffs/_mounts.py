@@ -39,7 +39,7 @@ class Mount:
         self.scheme = scheme
         self.driver_class = driver
         self.settings = settings
-        self.token = token  # recognises a pickle whose settings compare by identity, as credentials do
+        self.token = token  # lets a pickle find this Mount again, though its credentials would compare unequal
         self._connect()
         self._filesystem: Callable[[], Any] = lambda: None
 

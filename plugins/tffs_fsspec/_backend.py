@@ -140,7 +140,7 @@ class Backend:
             raise InvalidArgumentError("fsspec cannot keep '//', '.' or '..' in a path; write it without them")
 
     def resolve(self, path: str) -> str:
-        """All that the URL chooses is part of the place: another port, login or repository has other files."""
+        """The URL's options are part of the real path, since another port, login or repository has other files."""
         options = self.options_in(f"{self.context.scheme}://{path}")
         chosen = sorted((name, str(value)) for name, value in options.items() if name != "password")
         store = urlencode(chosen)
@@ -217,7 +217,7 @@ class Backend:
             raise kind(_REPLACED)
 
 
-class Flat(Backend):
+class ObjectStore(Backend):
     """A store where a directory is a prefix or a marker, and nothing is a link."""
 
     directories = False

@@ -1,4 +1,4 @@
-"""s3fs and gcsfs: stores that are flat already, publish in one step, and can refuse to overwrite."""
+"""s3fs and gcsfs: object stores that publish in one step, and can refuse to overwrite."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from tffs.errors import InvalidArgumentError, NotFoundError, OpError, UnimplementedError
 from tffs.plugin import Context, CreateOptions, ListOptions, Stat
-from tffs_fsspec._backend import Flat
+from tffs_fsspec._backend import ObjectStore
 from tffs_fsspec._details import marker
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -26,7 +26,7 @@ _GCS_KEPT = {
 }
 
 
-class _Bucket(Flat):
+class _Bucket(ObjectStore):
     exclusive = keeps_metadata = True
 
     def stat(self, path: str) -> Stat:
@@ -57,7 +57,7 @@ class _Bucket(Flat):
         with suppress(OpError):
             if (stat := self.stat(path)).size == size:
                 return stat
-        # The store took the whole file. Another writer has been since, or this account may write but not look.
+        # The store took the whole file. Another writer has replaced it since, or this account may write but not look.
         return Stat(path=path, size=size, version=f"unseen-{os.urandom(6).hex()}")
 
     def delete(self, path: str) -> None:
@@ -75,11 +75,11 @@ class _Bucket(Flat):
         return path
 
     def name_in(self, path: str) -> str:
-        """As it is, a marker's final slash included."""
+        """The path unchanged, so that a marker keeps its final slash."""
         return path
 
     def options_in(self, url: str) -> dict[str, Any]:
-        """None, so that '#1' or '?generation=1' stays part of a name."""
+        """No options, so that '#1' or '?generation=1' stays part of a name."""
         return {}
 
 

@@ -17,7 +17,7 @@ from tffs.plugin import Stat
 _TAGS = ("generation", "ETag", "etag", "sha", "blob_id")
 _TIMES = ("mtime", "LastModified", "last_modified", "Last-Modified", "modified", "modify", "modificationTime")
 _SECOND = 10**9
-_DOUBT = "~unsure-"
+_UNSURE_MARK = "~unsure-"
 
 
 def file_stat(path: str, info: Mapping[str, Any]) -> Stat:
@@ -31,10 +31,10 @@ def file_stat(path: str, info: Mapping[str, Any]) -> Stat:
         version = f"{size}-{mtime_ns or stamp}"
         if info.get("ino"):  # tells a replacement apart within one tick of the disk's clock
             version += f"-{info['ino']}"
-        # With no time, or one in whole seconds that has only just passed, other bytes could get the same version.
-        # A version that is never given twice makes the caches let go once the stat expires.
+        # With no time, or a very recent one in whole seconds, a rewritten file could get the same version.
+        # A random suffix makes the caches fetch the file again once its stat expires.
         if stamp is None or (not mtime_ns % _SECOND and time.time_ns() - mtime_ns < 2 * _SECOND):
-            version += _DOUBT + os.urandom(6).hex()
+            version += _UNSURE_MARK + os.urandom(6).hex()
     return Stat(path=path, size=size, mtime_ns=mtime_ns, version=version)
 
 
@@ -44,7 +44,7 @@ def marker(path: str) -> Stat:
 
 def as_version(stat: Stat, version: str | None) -> Stat:
     """The stat under the version that a reader holds, if nothing shows that the file has changed since."""
-    if version is not None and version.partition(_DOUBT)[0] == str(stat.version).partition(_DOUBT)[0]:
+    if version is not None and version.partition(_UNSURE_MARK)[0] == str(stat.version).partition(_UNSURE_MARK)[0]:
         return replace(stat, version=version)
     return stat
 

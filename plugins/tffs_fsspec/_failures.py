@@ -56,6 +56,8 @@ _BY_NUMBER: dict[object, type[OpError]] = {
 
 
 class Translator:
+    """A context manager for each call on a path, which raises what happens inside as an error of tffs."""
+
     def __init__(self, scheme: str, library: str, settings: Mapping[str, Any]) -> None:
         self._scheme = scheme
         self._library = library
@@ -76,10 +78,10 @@ class Translator:
             secrets = self._secrets | {password, unquote(password)}
             result.message = _hide(result.message, secrets)
             result.args, result.strerror = (result.errno, result.message), result.message
-            # A traceback prints the causes too.
-            told = " ".join(map(str, chain))
+            # A traceback prints the causes too, so they are dropped if they hold a secret.
+            printed = " ".join(map(str, chain))
             cause = error.__cause__ if result is error else error
-            raise result from (cause if _hide(told, secrets) == told else None)
+            raise result from (cause if _hide(printed, secrets) == printed else None)
 
     def _translate(self, chain: list[BaseException]) -> OpError:
         # Some filesystems answer any failure with FileNotFoundError, so whatever led to one counts first.

@@ -18,14 +18,14 @@ from fsspec.asyn import sync
 
 from tffs.errors import InternalError, NotFoundError, UnimplementedError
 from tffs.plugin import ListOptions, ReadOptions, Stat
-from tffs_fsspec._backend import Flat
+from tffs_fsspec._backend import ObjectStore
 from tffs_fsspec._details import as_version, file_stat, marker
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
 _CHILD = re.compile(r"(?!\.\.?/?$)[^/?#:]+/?")  # not an index page's links to its parent, its sorting or a mailbox
 
 
-class Http(Flat):
+class Http(ObjectStore):
     def stat(self, path: str) -> Stat:
         # Not HEAD: a signed URL is good for one method.
         return self.read(path, ReadOptions(start=0, stop=0))[0]

@@ -19,7 +19,7 @@ def filesystem_class(scheme: str) -> Any:
             raise UnimplementedError("neither a plugin nor fsspec serves it")
         found = get_filesystem_class(scheme)
         if _is_tffs(found) and scheme in known_implementations:
-            # Registering a class leaves fsspec's own choice on record.
+            # `install` has replaced the class, but fsspec still knows the original.
             found = pkgutil.resolve_name(known_implementations[scheme]["class"])
     except ImportError as error:
         cause = error.__cause__ if isinstance(error.__cause__, ImportError) else error

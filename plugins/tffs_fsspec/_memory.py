@@ -1,4 +1,4 @@
-"""`memory://`, which is flat, and keeps the directories that were made on purpose in a list."""
+"""`memory://`, which is an object store, and keeps the directories that `mkdir` made in a list."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 from tffs.errors import NotDirectoryError, NotFoundError
 from tffs.plugin import CreateOptions, ListOptions, Stat
-from tffs_fsspec._backend import Flat
+from tffs_fsspec._backend import ObjectStore
 from tffs_fsspec._details import file_stat, marker
 
 
-class Memory(Flat):
+class Memory(ObjectStore):
     streams = False  # only `pipe_file` publishes in one step
 
     def list(self, path: str, options: ListOptions) -> Iterable[Stat]:
@@ -42,7 +42,7 @@ class Memory(Flat):
         return file_stat(path, {**info, "mtime": info.get("created")})  # each write makes a new file
 
     def make_parent(self, fs: Any, name: str) -> None:
-        """It needs none, and one that was made would outlast its files."""
+        """Only check that no file is in the way. A parent is not needed, and would stay after its files are deleted."""
         while name := name.rpartition("/")[0]:
             if fs.isfile(name):
                 raise NotDirectoryError(f"{name!r} is a file, and in this store a directory cannot share its name")

@@ -27,7 +27,7 @@ def _top(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
     verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Log each request to standard error.")] = False,
-    short_help: Annotated[bool, typer.Option("-h", hidden=True)] = False,  # not below, where it is `ls -h`
+    short_help: Annotated[bool, typer.Option("-h", hidden=True)] = False,  # only here, since `ls -h` is taken
 ) -> None:
     """Files on local disk, in Google Cloud Storage (gs://bucket/name) and in any store with a plugin."""
     if verbose:
@@ -41,7 +41,7 @@ def _top(
 
 
 def run(arguments: list[str]) -> int:
-    """Not typer's own `main`, which has other ideas of what an error or a closed pipe looks like."""
+    """In place of typer's own `main`, which would print errors and treat a closed pipe in its own way."""
     command = typer.main.get_command(_app)
     try:
         with command.make_context("tffs", arguments) as context:

@@ -116,7 +116,7 @@ def _copy_operands(sources: list[str], target: Location, recursive: bool, wanted
     named = {each.at: each.version for each in found if each.version is not None}
     alone = len(sources) == 1 and not any(each.matched for each in found)
     operands = [each for each in found if wanted.takes(each, alone=alone)]
-    several = len(sources) > 1 or (len(found) > 1 and len(operands) < len(found))  # a filter changes no layout
+    several = len(sources) > 1 or (len(found) > 1 and len(operands) < len(found))  # as without the filter
     if not recursive:
         for directory in (each for each in operands if each.stat.is_dir):
             errors.add(IsDirectoryError("it is a directory; add -r to copy it", directory.at.url))

@@ -26,7 +26,7 @@ def complain(text: str) -> None:
 
 
 def report(error: Exception) -> None:
-    """One line. Only where more paths have failed than it can name does each of them get its own first."""
+    """Print an error as one line. If more paths have failed than that names, each gets a line of its own first."""
     text = str(error) if isinstance(error, OSError) else f"unexpected {error!r}"
     if isinstance(error, OpError) and len(error.failures) > NAMED:
         for path, failure in error.failures.items():

@@ -94,7 +94,7 @@ def standard_input() -> IO[bytes]:
 
 
 def standard_output() -> IO[bytes]:
-    """For a file's bytes, which unlike a report must not be dropped."""
+    """The stream for a file's bytes. If it is closed this raises, where a report would just be dropped."""
     require_open(1)
     return sys.stdout.buffer
 
@@ -106,7 +106,7 @@ def drop_unwritten() -> None:
 
 
 def _occupy(number: int) -> None:
-    """Or the next file or connection would get this number, and with it whatever is printed."""
+    """Open the null device on a closed descriptor. Otherwise the next file opened would get what is printed."""
     try:
         os.fstat(number)
     except OSError:
@@ -129,9 +129,8 @@ def _text(number: int, original: io.TextIOWrapper | None) -> io.TextIOWrapper:
 def _as_bytes(error: UnicodeError) -> tuple[bytes, int]:
     failed = cast("UnicodeEncodeError", error)
     letter = failed.object[failed.start]
-    return letter.encode(
-        errors="surrogateescape" if "\udc80" <= letter <= "\udcff" else "backslashreplace"
-    ), failed.start + 1
+    is_raw_byte = "\udc80" <= letter <= "\udcff"
+    return letter.encode(errors="surrogateescape" if is_raw_byte else "backslashreplace"), failed.start + 1
 
 
 def require_open(number: int) -> None:

@@ -90,7 +90,9 @@ def copy_version(source: Location, stat: Stat, target: Location, options: Create
         if reader.gzipped and not store.keeps_gzip:
             with decoded(reader) as content:
                 return to_file(read_pieces(content), target, options, advance)
-        return to_file(_steady(source, partial(reader.views, 0, stat.size), target), target, options, advance)
+        return to_file(
+            _checked_for_changes(source, partial(reader.views, 0, stat.size), target), target, options, advance
+        )
 
 
 @contextmanager
@@ -110,7 +112,7 @@ def pieces_of(at: Location, file: IO[bytes], target: Location | None) -> Iterabl
             file.seek(0)
         return read_pieces(file)
 
-    return _steady(at, from_the_start, target)
+    return _checked_for_changes(at, from_the_start, target)
 
 
 def to_file(pieces: Iterable[bytes | memoryview], target: Location, options: CreateOptions, advance: Advance) -> Stat:
@@ -137,7 +139,7 @@ def memory_needed(source: Location, size: int, target: Location) -> int:
 
 
 def link_used(source: Location, target: Location) -> tuple[Link, Direction] | None:
-    """The way over the network that limits a copy, if its bytes take one."""
+    """The network link that limits a copy, and the direction. None if the bytes do not cross one."""
     if target.store.remote:
         return None if _is_server_side(source, target) else (target.store.link, target.store.link.up)
     return (source.store.link, source.store.link.down) if source.store.remote else None
@@ -147,10 +149,10 @@ def _is_server_side(source: Location, target: Location) -> bool:
     return source.store is target.store and "copy" in target.store.capabilities
 
 
-def _steady(
+def _checked_for_changes(
     source: Location, read: Callable[[], Iterable[bytes | memoryview]], target: Location | None
 ) -> Iterator[bytes | memoryview]:
-    """Yield what `read` does. A write through a memory map need not change a file's time, so read such a file twice."""
+    """Yield what `read` does. A file that can be mapped is read twice, as a write to a map need not change its time."""
     if "mmap" not in source.store.capabilities:
         yield from read()
         return
@@ -182,7 +184,7 @@ def _may_be_special(at: Location, stat: Stat) -> bool:
 
 
 def _require_empty(source: Location, stat: Stat) -> None:
-    """The driver refuses a special file only when it is read."""
+    """Read a file whose size is 0, since only then does the driver refuse a pipe or a device."""
     if source.store.read_head(source.path, 0, 1).stat.version != stat.version:
         raise FileChangedError("it changed while it was being copied", source.url)
 

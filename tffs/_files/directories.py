@@ -155,7 +155,7 @@ def explain_missing_file(at: Location, error: NotFoundError) -> OpError:
 
 
 def missing_directory(at: Location) -> OpError:
-    """Why an object store's listing was empty."""
+    """The error for a directory of an object store whose listing was empty."""
     name = at.path.removesuffix("/")
     if name and not name.endswith("/") and (found := at.store.find(name)) is not None and not found.is_dir:
         return NotDirectoryError("it is a file, and this call needs a directory", at.url)

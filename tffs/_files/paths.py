@@ -13,7 +13,7 @@ from tffs.plugin import Stat
 
 
 def real_path(at: Location) -> str:
-    """With links resolved, and a final slash."""
+    """The path with its links resolved, and with a final slash."""
     return at.store.real_path(at.path)
 
 
@@ -53,7 +53,7 @@ def refuse_link(at: Location) -> None:
 
 
 def inside(root: Location, relative: str) -> Location:
-    """The target for a copy of `relative`. Where directories are real, a name that would leave `root` is refused."""
+    """The path `relative` under `root`. Where directories are real, a name that would leave `root` is refused."""
     if not root.store.is_object_store:
         names = relative.removesuffix("/").split("/")
         if relative and any(name in ("", ".", "..") or "\0" in name or _is_windows_path(name) for name in names):

@@ -55,7 +55,7 @@ class Failures:
     def check(self, outcome: str, url: str, *, rest: bool = True) -> None:
         """Raise for the tree at `url`, if anything failed: "3 paths were not deleted: ...", with all in `failures`.
 
-        The error is of the first failure's class. But the tree was found, so a missing file counts as a changed one.
+        The error has the first failure's class, but FileChangedError for NotFoundError, since the tree itself exists.
         Without `rest`, it does not say that the other paths were dealt with.
         """
         if (first := next(iter(self.errors.values()), None)) is not None:

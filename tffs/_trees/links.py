@@ -25,23 +25,23 @@ def move_as_copies(
     target: Location,
     links: list[Stat],
     options: CreateOptions,
-    left: Failures,
+    skipped: Failures,
     progress: Progress | None,
 ) -> None:
     """Copy what each link leads to, as a copy of the tree would, and then delete the links and nothing behind them.
 
     This comes before any file moves, and raises if it fails: a link whose file had gone could not be copied again.
-    A link that leads nowhere stays, and goes to `left`.
+    A link that leads nowhere stays, and is added to `skipped`.
     """
     failures, start = Failures(), len(source.prefix)
-    links = [link for link in links if _leads_somewhere(source.to(link.path), left)]
+    links = [link for link in links if _leads_somewhere(source.to(link.path), skipped)]
     names = {link.path for link in links}
 
     def is_behind_link(path: str) -> bool:
         return path in names or any(path[:end] in names for end in range(start, len(path)) if path[end] == "/")
 
     def unlisted(error: OpError) -> None:
-        if error.filename not in left.errors:  # or it is a directory of the tree itself, and has been reported
+        if error.filename not in skipped.errors:  # or it is a directory of the tree itself, and has been reported
             failures.add(error)
 
     def copy_entry(job: Job, advance: Advance) -> None:
@@ -64,7 +64,7 @@ def move_as_copies(
 
 
 def move_named_as_copies(
-    links: Sequence[Job], url: str, options: CreateOptions, left: Failures, progress: Progress | None
+    links: Sequence[Job], url: str, options: CreateOptions, skipped: Failures, progress: Progress | None
 ) -> None:
     """As `move_as_copies`, for links that are sources themselves, as in `mv run/* gs://bucket/run/`."""
     with setup_lock:
@@ -76,11 +76,11 @@ def move_named_as_copies(
         else:
             copy(job.source, job.target, overwrite=True, advance=advance, options=options)
 
-    failures, links = Failures(), [job for job in links if _leads_somewhere(job.source, left)]
+    failures, links = Failures(), [job for job in links if _leads_somewhere(job.source, skipped)]
     scheduler.run_files_then_trees(links, copy_link, failures, progress)
     failures.check("copied through a symbolic link, so nothing was moved", url, rest=False)
     for job in links:
-        removal.delete_files(job.source, [job.stat], left)
+        removal.delete_files(job.source, [job.stat], skipped)
 
 
 def _leads_somewhere(link: Location, failures: Failures) -> bool:

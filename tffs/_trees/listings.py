@@ -136,7 +136,7 @@ def take(store: Store, upcoming: Sequence[Pending]) -> Listing:
 
 
 def _directory(listings: dict[str, Listing], top: str, prefix: str) -> Listing:
-    """The listing of `prefix`, entered into each one above it as far as `top`."""
+    """The listing of `prefix`. If it is new, it is made, and added to its parents' listings up to `top`."""
     if prefix not in listings:
         above = listings[top]
         for name in prefix[len(top) :].split("/")[:-1]:

@@ -84,7 +84,7 @@ class _Window:
         self._tasks: dict[Job, Task[Outcome]] = {}
         self._positions: dict[Job, int] = {}  # of the jobs that have begun
         self._finished: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        self._memory = self._on_the_link = 0
+        self._memory = self._bytes_in_flight = 0
         self._aborted = False
 
     def drain(self) -> None:
@@ -92,7 +92,7 @@ class _Window:
             check_cancelled()
             for job in self._tally.failures.until_fatal(iter(self._next, None)):
                 self._memory += _memory(job)
-                self._on_the_link += _request_size(job)
+                self._bytes_in_flight += _request_size(job)
                 self._tasks[job] = Task(partial(self._run, job))
                 self._pool.start(self._tasks[job])
             if not self._tasks:
@@ -100,12 +100,12 @@ class _Window:
             try:
                 job = self._next_finished()
             except queue.Empty:
-                if not self._positions:  # every thread of the pool may be waiting, this one among them
+                if not self._positions:  # no job has begun, and the pool may have no free thread: run one here
                     next(iter(self._tasks.values())).help()
             else:
                 self._tally.add(job, self._tasks.pop(job).result())
                 self._memory -= _memory(job)
-                self._on_the_link -= _request_size(job)
+                self._bytes_in_flight -= _request_size(job)
                 del self._positions[job]
             self._tally.report(lambda: sum(self._positions.copy().values()))
 
@@ -126,8 +126,10 @@ class _Window:
         return min(_REMOTE_FILES if self._remote else _LOCAL_FILES, max(1, self._pool.limit * 3 // 4))
 
     def _link_is_full(self, job: Job) -> bool:
-        used = link_used(job.source, job.target) if len(self._tasks) >= _FEWEST_FILES else None
-        if used is None or self._on_the_link < (most := used[0].most_in_flight(used[1])):
+        if len(self._tasks) < _FEWEST_FILES or (used := link_used(job.source, job.target)) is None:
+            return False
+        link, direction = used
+        if self._bytes_in_flight < (most := link.most_in_flight(direction)):
             return False
         # No one file counts for more than its share, so that small files pass beside a large one.
         return sum(min(_request_size(each), most // _FEWEST_FILES) for each in self._tasks) >= most

@@ -32,7 +32,7 @@ Progress = Callable[[SyncProgress], object]
 
 
 class Tally:
-    """Serves one thread, which is also the one that the callbacks are called on.
+    """The outcome of each job. Only the calling thread uses it, so the callbacks run there.
 
     Args:
         progress: called at most once in each `INTERVAL`, and at the end.

@@ -74,7 +74,7 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
     _extra_tokenize_attributes = ("_configuration",)
 
     def __init__(self, *, _core: FileSystem | None = None, **options: Any) -> None:
-        super().__init__(asynchronous=True)  # which starts no event loop
+        super().__init__(asynchronous=True)  # so that fsspec starts no event loop
         self.asynchronous = bool(options.get("asynchronous"))
         self._loop = options.get("loop")
         # DuckDB lists a directory that `mkdir` has not really made, and a tree that `isdir` has found.
@@ -89,7 +89,7 @@ class Adapter(AsyncFileSystem, metaclass=WeaklyCached):  # type: ignore[misc]
 
     @property
     def loop(self) -> Any:
-        """For wrappers that run the coroutines themselves. Unlike fsspec's, it is good after a fork."""
+        """For wrappers that run the coroutines themselves. Unlike fsspec's, it works after a fork."""
         return self._loop or (None if self.asynchronous else get_loop())
 
     # Names

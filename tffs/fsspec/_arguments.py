@@ -55,5 +55,5 @@ def ranges_for(paths: list[PathArg], starts: Offsets, ends: Offsets) -> list[bul
 
 
 def subject(paths: Paths) -> PathArg:
-    """What an error about the whole call names. Several paths may be an iterator, which must not be used up."""
+    """The path for an error about the whole call. Empty for several, which may be an iterator that must not be read."""
     return as_list(paths)[0] if is_single(paths) else ""

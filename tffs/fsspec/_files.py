@@ -57,13 +57,13 @@ class ReadFile(BinaryReader):
     def __init__(
         self, fs: AbstractFileSystem, path: str, if_version: str | None, raw: bool | None, may_be_old: bool = False
     ) -> None:
-        """If `raw` is None, the name decides."""
+        """If `raw` is None, `_gzip` decides. With `may_be_old`, `if_version` may name a version that is not live."""
         at = fs._at(path)
         known = _versions.find(at, if_version) if may_be_old else None
         stream = open_reader(at, if_version, bool(raw), known).detach()
-        if raw is None and isinstance(stream, Gunzip) and _gzip.is_named_so(path):
+        if raw is None and isinstance(stream, Gunzip) and _gzip.has_gzip_name(path):
             with stream:
-                raw, version = _gzip.belies_its_name(path, stream.read(2)), stream.version
+                raw, version = _gzip.must_stay_encoded(path, stream.read(2)), stream.version
             stream = open_reader(at, version, raw, known).detach()
         super().__init__(stream, BUFFER)
         self.fs, self.path, self._undecoded, self._may_be_old = fs, path, bool(raw), may_be_old
@@ -202,7 +202,7 @@ class TextWriteFile(io.TextIOWrapper):
     buffer: WriteFile
 
     def __init__(self, buffer: WriteFile, encoding: str, errors: str | None, newline: str | None) -> None:
-        buffer.admits_position = True  # only then does it get a byte order mark, and none in an append
+        buffer.admits_position = True  # or TextIOWrapper would not ask the position, to place a byte order mark
         super().__init__(buffer, encoding, errors, newline, write_through=True)
         buffer.admits_position = False
 

@@ -1,6 +1,6 @@
-"""A gzip-encoded object whose name says gzip too.
+"""A gzip-encoded object with a name such as `t.csv.gz`.
 
-fsspec's callers decompress by the name. So where the encoding is the object's only layer of gzip, it stays on.
+fsspec's callers decompress such a file themselves. So tffs decodes it only if what comes out is still gzip.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ _SUFFIXES = (".gz", ".gzip", ".tgz")
 _MAGIC = b"\x1f\x8b"
 
 
-def is_named_so(path: str) -> bool:
+def has_gzip_name(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
 
 
-def belies_its_name(path: str, content: bytes) -> bool:
+def must_stay_encoded(path: str, content: bytes) -> bool:
     """Whether the name says gzip, and the decoded content, or its start, is something else."""
-    return is_named_so(path) and not content.startswith(_MAGIC)
+    return has_gzip_name(path) and not content.startswith(_MAGIC)

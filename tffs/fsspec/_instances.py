@@ -1,4 +1,4 @@
-"""fsspec's instance cache, made to let go. Its own would keep every filesystem for good, with a token per user too."""
+"""An instance cache that holds filesystems weakly. fsspec's own keeps each one for good, with its connections."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ _VERSIONS = ("generation", "if_version", "if_generation_match")
 
 
 def check(call: Call, options: Mapping[str, Any], url: str) -> None:
-    """Refuse each option that `call` would drop. fsspec hands its own around among the calls that only look."""
+    """Refuse each option that `call` would drop. A stat or a listing takes unknown ones, as fsspec passes its own."""
     for name, value in options.items():
         if _is_default(name, value):
             continue
@@ -97,5 +97,5 @@ def fixed_keys(given: object, url: str) -> dict[str, Any]:
 
 
 def _is_default(name: str, value: object) -> bool:
-    """A generation of 0 is not: it says that the file is missing."""
+    """Whether an option asks for nothing. A generation of 0 does ask for something: that the file is missing."""
     return value is None or (bool(value) if name == "overwrite" else not value and type(value) is not int)

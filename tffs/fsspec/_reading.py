@@ -40,7 +40,7 @@ def cat_file(
 
 def _whole(fs: AbstractFileSystem, at: Location, raw: bool | None) -> bytes:
     content = bulk.read_bytes(at, bool(raw))
-    if raw is None and _gzip.belies_its_name(at.path, content):
+    if raw is None and _gzip.must_stay_encoded(at.path, content):
         with ReadFile(fs, at.path, None, None) as file:
             return file.read()
     return content
@@ -50,7 +50,6 @@ def cat(
     fs: AbstractFileSystem, names: list[str], on_error: str, options: Mapping[str, Any]
 ) -> dict[str, bytes | OpError]:
     """`on_error` is one of fsspec's, or "return missing", which raises any other failure."""
-
     rest = {name: value for name, value in options.items() if name not in ("start", "end")}
     _options.check("read", rest, fs._url(names[0] if names else ""))
 
@@ -71,7 +70,9 @@ def cat(
     else:
         with closing(read_many(names, partial(fs._at, explains_missing=False), True)) as contents:
             results = [
-                read(name) if isinstance(content, bytes) and _gzip.belies_its_name(name, content) else checked(content)
+                read(name)
+                if isinstance(content, bytes) and _gzip.must_stay_encoded(name, content)
+                else checked(content)
                 for name, content in zip(names, contents, strict=True)
             ]
     pairs = zip(names, results, strict=True)

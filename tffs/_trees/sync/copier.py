@@ -59,14 +59,14 @@ class Copier:
         if not self.overwrite and stat.size > MIB:  # for a smaller file, asking costs as much as the upload
             refuse_existing(target)
         if self.dry_run:
-            self._rehearse(source, target, existing)
+            self._check_only(source, target, existing)
         else:
             options = replace(self.options, if_absent=not self.overwrite, durable=False)
             copy_version(source, stat, target, options, advance)
         return True
 
-    def _rehearse(self, source: Location, target: Location, existing: Stat | None) -> None:
-        """Raise what the copy would, as far as that shows without one."""
+    def _check_only(self, source: Location, target: Location, existing: Stat | None) -> None:
+        """Raise what the copy would, as far as that can be known without copying."""
         if not source.store.remote:
             source.store.read_head(source.path, 0, 1)
         elif self.asks_source:

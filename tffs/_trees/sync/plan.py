@@ -150,7 +150,7 @@ class Plan:
             self._fail(name, error)
 
     def _make_directories(self) -> dict[str, OpError]:
-        """Parents first, so that no link is passed unseen. Return the error of each one that could not be made."""
+        """Parents first, so that a link is found before anything is made through it. Return the errors by name."""
         blocked: dict[str, OpError] = {}
         if not self._dry_run:
             make_directory(self._target)

@@ -1,5 +1,6 @@
 """What each access pattern fetches."""
 
+import io
 import itertools
 import random
 
@@ -7,7 +8,7 @@ import pytest
 
 import tffs
 from tests.core.conftest import caches, fetched, settled, spans
-from tests.support.faults import Gate
+from tests.support.faults import Flip, Gate
 from tests.support.timing import fast_link
 from tffs import errors
 from tffs._trees import read_many
@@ -34,6 +35,28 @@ def test_a_scan_fetches_each_byte_once(server, size, workers):
     assert scan(server.url("f"), size) == data
     assert all(before[1] == after[0] for before, after in itertools.pairwise(spans(server)))
     assert not caches().blocks.scans
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_runs_of_small_reads_mix_with_any_other_call(server, seed):
+    data, generator = server.put_random("f", 6 * MIB + 3), random.Random(seed)
+    model = io.BytesIO(data)
+    with tffs.open(server.url("f"), "rb") as file:
+        for _ in range(12):
+            for size in [generator.randrange(1, 9000)] * generator.choice([3, 400]):
+                assert file.read(size) == model.read(size)
+            near = max(0, model.tell() + generator.randrange(-100_000, 100_000))
+            name, *args = generator.choice([("seek", near), ("seek", 0), ("read", 400_000), ("read",), ("readline",)])
+            assert getattr(file, name)(*args) == getattr(model, name)(*args)
+            assert file.tell() == model.tell()
+
+
+def test_a_long_run_of_small_reads_is_checked(server):
+    tffs.configure(hedging=False)
+    server.put_random("f", 3 * MIB)
+    server.faults.add(Flip("reply"), kind="download", nth=2)
+    with pytest.raises(errors.DataLossError):
+        scan(server.url("f"), 1000)
 
 
 def test_a_scan_runs_as_parallel_ranges_that_grow(server, threads):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import io
 import mmap
 import weakref
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from tffs._base import process
 from tffs._base.settings import MIB
 from tffs._base.setup import setup_lock
 
-_HUGE_PAGES_FROM = 32 * MIB  # malloc maps a block of this size on its own, so the advice reaches nothing else
+LARGE_RESULT = 32 * MIB  # malloc maps a block of this size on its own, so advice about its pages reaches nothing else
 _POPULATE_WRITE = 23  # Linux 5.14's; an older kernel refuses it
 _POPULATE_STEP = 8 * MIB  # short, since other threads cannot map memory meanwhile
 
@@ -21,30 +23,37 @@ def as_bytes(view: memoryview) -> bytes:
     return view.obj if type(view.obj) is bytes and len(view.obj) == len(view) else bytes(view)
 
 
-def result_buffer(size: int) -> io.BytesIO:
-    """Filled in place, its `getvalue` is the `bytes` result without a copy."""
+class Result(NamedTuple):
+    """Memory that any thread can fill through `view`. After that, `value` gives it as `bytes` without a copy."""
+
+    view: memoryview
+    value: Callable[[], bytes]
+
+
+def large_result(size: int) -> Result | None:
+    """In huge pages, on Linux. None for a Python that was built without ctypes."""
+    try:
+        with setup_lock:
+            import ctypes
+    except ImportError:
+        return None
     buffer = io.BytesIO(bytes(size))
-    if size >= _HUGE_PAGES_FROM and hasattr(mmap, "MADV_HUGEPAGE"):
-        with suppress(ImportError):  # Python can be built without ctypes
-            _prepare_pages(buffer, size)
-    return buffer
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer.getbuffer()))
+    # Not a view from `getbuffer`: while any thread still held a slice of that, `getvalue` would copy.
+    owner = (ctypes.c_char * size).from_address(address)
+    vars(owner)["buffer"] = buffer
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        start, madvise = address - address % mmap.PAGESIZE, ctypes.CDLL(None).madvise
+        madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+        madvise(start, size, mmap.MADV_HUGEPAGE)
+        process.current().pool.submit(partial(_populate, madvise, weakref.ref(owner), start, size))
+    return Result(memoryview(owner).cast("B"), buffer.getvalue)
 
 
-def _prepare_pages(buffer: io.BytesIO, size: int) -> None:
-    """Huge pages, faulted in by another thread: small ones, with the GIL held, are slower than a fast link."""
-    with setup_lock:
-        import ctypes
-    start = ctypes.addressof(ctypes.c_char.from_buffer(buffer.getbuffer()))
-    start, madvise = start - start % mmap.PAGESIZE, ctypes.CDLL(None).madvise
-    madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-    madvise(start, size, mmap.MADV_HUGEPAGE)
-    owner = weakref.ref(buffer)
-
-    def populate() -> None:
-        for offset in range(0, size, _POPULATE_STEP):
-            held = owner()  # the reader drops it when it has finished or failed
-            if held is None or madvise(start + offset, min(_POPULATE_STEP, size - offset), _POPULATE_WRITE):
-                return
-            del held
-
-    process.current().pool.submit(populate)
+def _populate(madvise: Callable[[int, int, int], int], owner: Callable[[], object], start: int, size: int) -> None:
+    """Fault the pages in ahead of the bytes: one at a time, as they are written, that is slower than a fast link."""
+    for offset in range(0, size, _POPULATE_STEP):
+        held = owner()  # the reader drops it when it has finished or failed
+        if held is None or madvise(start + offset, min(_POPULATE_STEP, size - offset), _POPULATE_WRITE):
+            return
+        del held

@@ -146,6 +146,10 @@ class BlockCache:
         file = self._files.get((owner, path))
         return file is not None and bool(file.blocks)
 
+    def lacks(self, file: CachedFile, start: int, stop: int) -> bool:
+        """Whether no block of this range is held or on its way."""
+        return file.blocks.keys().isdisjoint(self._indexes(start, stop))
+
     def file(self, owner: Owner, entry: Entry) -> CachedFile:
         """The blocks of that version. Those of any other version are dropped."""
         stat, log, now = entry.stat, self._log, self._log.stamp().sequence

@@ -15,6 +15,7 @@ from tffs._base.settings import BUFFER, MIB
 from tffs._cache.blocks import CachedFile, Load, Range
 from tffs._cache.stat import OWN_TRIES, Entry
 from tffs._cache.strides import Strides
+from tffs._cache.target import Target
 from tffs._store.download import Piece
 from tffs._store.source import Segment, Source
 from tffs._store.store import Store
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _GROWTH = 8  # the window, as a multiple of the bytes read in sequence
 _WINDOW_UNITS = 96
 _FEWEST_WINDOW_UNITS = 2
+_TARGET_SHARES = 2  # bytes that go straight into a result take no memory of ours, so more may be on their way
 _RANGES_PER_WINDOW = 12
 _FEWEST_RANGES = 2
 _MISSES_PER_DOUBLING = 4
@@ -48,6 +50,7 @@ class ReadAhead(Source):
         self._range = head  # the one that is being read
         self._fetches: deque[Range] = deque()  # those that a seek stops
         self._guesses: deque[Range] = deque()  # those that outlast a seek
+        self._target: Target | None = None  # of a large read that is under way
         self._checksum: Task[Stat] | None = None
         self._frontier = 0  # everything from the reader up to here has been asked for
         self._window = 0  # how far beyond a read to fetch; 0 unless this is a scan
@@ -87,9 +90,31 @@ class ReadAhead(Source):
             self._count_as_scan()
         self._run += added
 
+    def set_target(self, start: int, target: memoryview | None) -> None:
+        if self._target is not None:
+            self._target.close()
+            self._frontier = 0  # after an error, what was asked for is gone
+        self._target = None if target is None else Target(self._store, self.stat, start, target)
+
     def segment(self, position: int, stop: int) -> Segment:
-        cache, held, size = self._cache, self._range, self.stat.size
         self.position = position
+        if (target := self._target) is None:
+            return self._cached_segment(position, stop)
+        if position < target.next_start:
+            start, end, data = self._cached_segment(position, stop)
+            end = min(end, target.next_start)
+            return Segment(start, end, memoryview(data)[: end - start])
+        self._leave_range()
+        self._range = None
+        self._plan(position, stop)
+        try:
+            self._active_at = math.inf
+            return target.take()
+        finally:
+            self._active_at = time.monotonic()
+
+    def _cached_segment(self, position: int, stop: int) -> Segment:
+        cache, held, size = self._cache, self._range, self.stat.size
         if held is not None and held.segment is not None and held.start <= position < held.stop:
             if held.stop < size:
                 self._plan(held.stop, stop)
@@ -100,7 +125,7 @@ class ReadAhead(Source):
         self._range = held = None  # so that the next request can have its buffer
         own_tries = 0
         while True:
-            end = min(self._first_stop(position, stop), size)
+            end = min(self._first_stop(position, stop), size if self._target is None else self._target.next_start)
             found, new = cache.demand(self._file, position, end, self._load)
             try:
                 if new:
@@ -133,8 +158,7 @@ class ReadAhead(Source):
             self._fetches.extend(self._fetch(offset, min(offset + step, stop)) or ())
 
     def prefetch_limit(self) -> int:
-        link = self._store.link
-        return min(self._share(), max(self._cache.largest_range, link.most_in_flight(link.down)))
+        return self._limit(self._share())
 
     def prefetch_checksum(self) -> None:
         entry = self._file.entry
@@ -172,6 +196,10 @@ class ReadAhead(Source):
         """This reader's part of the budget: the scans of a process share one window, and half the budget at most."""
         cache = self._cache
         return min(_WINDOW_UNITS * cache.unit, cache.capacity // 2) // max(1, len(cache.scans))
+
+    def _limit(self, share: int) -> int:
+        link = self._store.link
+        return min(share, max(self._cache.largest_range, link.most_in_flight(link.down)))
 
     def _link_window(self) -> int:
         link, unit = self._store.link, self._cache.unit
@@ -229,6 +257,11 @@ class ReadAhead(Source):
     def _fetch(self, start: int, stop: int) -> list[Range] | None:
         return self._cache.prefetch(self._file, start, stop, self._load)
 
+    def _usable_target(self) -> Target | None:
+        """None if the cache would keep the file's bytes, or has another scan to share them with."""
+        target, file = self._target, self._file
+        return None if target is None or self._cache.retains(file) or len(file.scans) > (self in file.scans) else target
+
     def _guess(self, start: int, stop: int) -> None:
         guesses = (*self._guesses, *(self._fetch(start, stop) or ()))
         self._guesses = deque(each for each in guesses if each.fetch is not None and not each.fetch.done)
@@ -237,10 +270,11 @@ class ReadAhead(Source):
         """Ask for the rest of this read and for the window beyond it, in parallel ranges, up to the limit."""
         cache, size = self._cache, self.stat.size
         goal = min(size, stop + max(self._window, self._slack))
-        start = max(self._frontier, start + -start % cache.block_size)
+        start = max(self._frontier, start + -start % cache.block_size, self._target.frontier if self._target else 0)
         if start >= goal:
             return
-        step, edge = self._step(goal - self.position), self.position + self.prefetch_limit()
+        step, target = self._step(goal - self.position), self._usable_target()
+        edge = self.position + self._limit(self._share() * (_TARGET_SHARES if target else 1))
         while self._fetches and self._fetches[0].fetch is None:
             self._fetches.popleft()
         while start < goal:
@@ -248,9 +282,14 @@ class ReadAhead(Source):
                 end = min(size, start - start % cache.unit + step)
             else:
                 end = min(size, start + step, goal + -goal % cache.block_size)
-            if end > edge or (fetches := self._fetch(start, end)) is None:
+            if end > edge:
                 break
-            self._fetches.extend(fetches)
+            if target is not None and end <= target.stop and cache.lacks(self._file, start, end):
+                target.fetch(start, end)
+            elif (fetches := self._fetch(start, end)) is not None:
+                self._fetches.extend(fetches)
+            else:
+                break
             start = self._frontier = end
 
     def _fetch_foreseen(self) -> None:

@@ -66,9 +66,8 @@ class Reader:
         """The stored bytes [start, stop) in pieces. `stream` says that more reads may follow where this one ends."""
         if self._corrupt is not None:
             raise self._corrupt
-        if self._process is not process.active:  # after a fork
-            self._store, self._process = self.at.store, process.active
-            self._source = self._store.open_version(self.stat, partial=self._source.partial)
+        if self._process is not process.active:
+            self._reopen_after_fork()
         stop, source, extend = min(stop, self.stat.size), self._source, self._store.extend_crc
         if start >= stop:
             return
@@ -92,7 +91,11 @@ class Reader:
             yield view
 
     def read(self, start: int, stop: int, *, stream: bool = True) -> bytes:
-        return _joined(self.views(start, stop, stream=stream), min(stop, self.stat.size) - start)
+        size, views = min(stop, self.stat.size) - start, self.views(start, stop, stream=stream)
+        if size >= memory.LARGE_RESULT and (result := memory.large_result(size)) is not None:
+            self._fill(result.view, start, views)
+            return result.value()
+        return _joined(views, size)
 
     def resume_after(self, pieces: Iterable[bytes]) -> int:
         """Take `pieces` for the file's first bytes, so that they are checked with the rest. Return where to read on.
@@ -117,6 +120,24 @@ class Reader:
         if self._process is process.active:  # in a forked child, the requests under way are the parent's
             self._source.close()
 
+    def _reopen_after_fork(self) -> None:
+        self._store, self._process = self.at.store, process.active
+        self._source = self._store.open_version(self.stat, partial=self._source.partial)
+
+    def _fill(self, target: memoryview, start: int, views: Iterator[memoryview]) -> None:
+        """The source may fetch bytes straight into their place. The rest are copied there."""
+        if self._process is not process.active:
+            self._reopen_after_fork()
+        count = 0
+        try:
+            self._source.set_target(start, target)
+            for view in views:
+                if view.obj is not target.obj:
+                    target[count : count + len(view)] = view
+                count += len(view)
+        finally:
+            self._source.set_target(start, None)
+
     def _verify(self, crc: int) -> None:
         if (stored := self._source.checksum()) not in (None, crc):
             self._corrupt = DataLossError(
@@ -134,7 +155,7 @@ def _joined(views: Iterator[memoryview], size: int) -> bytes:
         if result is None:
             if len(view) == size:
                 return memory.as_bytes(view)
-            result = memory.result_buffer(size)
+            result = io.BytesIO(bytes(size))
         result.write(view)
     return b"" if result is None else result.getvalue()
 

@@ -44,6 +44,12 @@ class Source:
     def note_read(self, start: int, stop: int) -> None:
         """A stream is about to read this range, and may go on from its end."""
 
+    def set_target(self, start: int, target: memoryview | None) -> None:
+        """The next read gathers the bytes from `start` here, so segments may be views of their own place in it.
+
+        Nothing writes to a place once its segment has been given. None says that the read has ended.
+        """
+
     def prefetch(self, start: int, stop: int) -> None:
         """This range will be read soon."""
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from tffs._base.cancellation import begin_call
 from tffs._base.frames import release_frames
-from tffs._base.settings import BUFFER
+from tffs._base.settings import BUFFER, KIB, MIB
 from tffs._files.reader import Reader, decoding
 from tffs._files.restart import restarting
 from tffs._files.streams.base import Raw
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _T = TypeVar("_T")
+
+# Once small reads have come this far in sequence, the buffer is refilled from batches, which cost less for each byte.
+_BATCH_AFTER, _BATCH = MIB, 256 * KIB
+_NOTHING = memoryview(b"")
 
 
 def open_reader(at: Location, if_version: str | None, raw: bool, known: Stat | None = None) -> BinaryReader:
@@ -49,6 +53,8 @@ class _RawReader(Raw):
         self.at = reader.at
         self.name = reader.at.url
         self._position = 0
+        self._refilled = 0  # bytes that small reads have taken in sequence
+        self._batch = _NOTHING  # the bytes from the position on that have been read already
         self._pinned = pinned  # the caller has seen something of this version, so no other will do
         self._failure: OpError | None = None
 
@@ -81,22 +87,35 @@ class _RawReader(Raw):
         position = (0, self._position, self._reader.stat.size)[whence] + operator.index(offset)
         if position < 0:
             raise InvalidArgumentError(f"cannot seek to {position}, before the start", self.name)
+        if position != self._position:
+            self._batch, self._refilled = _NOTHING, 0
         self._position, self._failure = position, None
         return position
 
     def readinto(self, buffer: WriteableBuffer) -> int:
         with memoryview(buffer).cast("B") as target:
-            count = self._attempt(lambda: self._fill(target))
-        self._position += count
+            if not self._batch:
+                self._refilled = self._refilled + len(target) if len(target) <= BUFFER else 0
+                if self._refilled <= _BATCH_AFTER:
+                    count = self._attempt(lambda: self._fill(target))
+                    self._position += count
+                    return count
+                self._batch = memoryview(self._attempt(self._read_batch))
+            batch = self._batch
+            count = min(len(target), len(batch))
+            target[:count] = batch[:count]
+        self._batch, self._position = batch[count:], self._position + count
         return count
 
     def readall(self) -> bytes:
+        self._batch = _NOTHING
         data = self._attempt(lambda: self._reader.read(self._position, self._reader.stat.size))
         self._position += len(data)
         return data
 
     def close(self) -> None:
         if not self.closed:
+            self._batch = _NOTHING
             super().close()
             if hasattr(self, "_reader"):  # Ctrl-C may have cut the constructor short
                 self._reader.close()
@@ -107,6 +126,10 @@ class _RawReader(Raw):
             target[count : count + len(view)] = view
             count += len(view)
         return count
+
+    def _read_batch(self) -> bytes:
+        """It ends where a range may, so that it waits for no request that the next refill would not."""
+        return self._reader.read(self._position, self._position - self._position % _BATCH + _BATCH)
 
     def _attempt(self, read: Callable[[], _T]) -> _T:
         self._check_open()

@@ -9,6 +9,7 @@ from unittest import mock
 
 import tffs
 from tests.support.faults import Stall
+from tffs import errors
 from tffs_gcs._transport.origin import Origin
 from tffs_gcs._transport.transfer import Transfer, watchdog
 
@@ -58,9 +59,14 @@ def stalling(server, nth):
             watchdog._alarm.release()
 
     def mark(origin, method, target, headers, *args):
-        if next(numbers) == nth:
-            transfers.marked, headers = True, {**headers, "X-Stall": "1"}
-        return request(origin, method, target, headers, *args)
+        if next(numbers) != nth:
+            return request(origin, method, target, headers, *args)
+        transfers.marked = True
+        try:
+            return request(origin, method, target, {**headers, "X-Stall": "1"}, *args)
+        except errors.CancelledError:  # perhaps before it was watched, so that its transfer has not been told
+            stall.transfer.cancelled = True
+            raise
 
     with mock.patch.object(Origin, "request", mark), mock.patch("tffs_gcs._transport.origin.Transfer", remember):
         yield stall

@@ -12,6 +12,7 @@ from typing import Any
 
 from tffs.errors import AbortedError, FailedPreconditionError, IsDirectoryError, UnimplementedError
 from tffs.plugin import CreateOptions, Stat
+from tffs_local._directory import Directory, temporary_name
 from tffs_local._stat import describe
 
 # A file without a name leaves nothing behind when its process is killed. Only Linux has them, on most filesystems.
@@ -26,18 +27,19 @@ class AtomicUpload:
 
     _fd = -1
     _named: bool
+    _directory: Directory
 
     def __init__(self, path: str, options: CreateOptions, mode: int | None = None) -> None:
         self._path = path
         self._options = options
-        # Absolute, in case the working directory changes; and a link is written through, as `open` does.
-        self._target = path if path[0] == "/" else os.path.join(os.getcwd(), path)
+        above, self._name = os.path.split(path)
+        self._directory = Directory(above)
         self._replaced: os.stat_result | None = None
         with suppress(FileNotFoundError):
             refuse_descriptor(path)
             if stat.S_ISLNK(os.lstat(path).st_mode) and not options.if_absent:
-                self._target = os.path.realpath(path)
-            self._replaced = os.stat(self._target)
+                self._follow_links()
+            self._replaced = os.stat(path)
             old = self._replaced.st_mode
             if stat.S_ISDIR(old):
                 raise IsDirectoryError("it is a directory, and this call needs a file")
@@ -46,7 +48,7 @@ class AtomicUpload:
             if options.force and mode is not None and not old & stat.S_IWUSR:
                 mode &= old
             if not (options.if_absent or options.force):
-                os.close(os.open(self._target, os.O_WRONLY))  # a rename alone would ignore that it is read-only
+                os.close(os.open(path, os.O_WRONLY))  # a rename alone would ignore that it is read-only
             mode = stat.S_IMODE(old) if mode is None else mode
         self._mode = mode
         self._owner = os.getpid()
@@ -57,7 +59,8 @@ class AtomicUpload:
         if fd >= 0:
             os.close(fd)
             if self._named:
-                _unlink(self._temporary, self._owner)
+                _unlink(self._directory, self._temporary, self._owner)
+        self._close_directory()
 
     __del__ = abort
 
@@ -92,40 +95,51 @@ class AtomicUpload:
             os.fsync(self._fd)
         result = describe(self._path, os.fstat(self._fd))
         if self._options.if_absent:
-            self._link(self._target)
+            self._link(self._name)
         elif self._named or not self._take_free_name():
             if not self._named:
                 self._link(self._temporary)
                 self._named = True
-            os.replace(self._temporary, self._target)
+            self._directory.replace(self._temporary, self._name)
         self.abort()
         return result
 
+    def _follow_links(self) -> None:
+        """A link is written through, as `open` does."""
+        for _ in range(_MOST_LINKS):
+            if (name := self._directory.follow(self._name)) is None:
+                return
+            self._name = name
+
+    def _close_directory(self) -> None:
+        if hasattr(self, "_directory"):  # the constructor may have failed
+            self._directory.close()
+
     def _open_temporary(self, bits: int) -> None:
-        directory = os.path.dirname(self._target)
-        self._temporary = os.path.join(directory, f".tffs-part-{os.urandom(12).hex()}")
+        directory, self._temporary = self._directory, temporary_name()
         try:
-            self._fd, self._named = os.open(directory, _NAMELESS | os.O_RDWR, bits), False
+            self._fd, self._named = directory.open(".", _NAMELESS | os.O_RDWR, bits), False
         except OSError as error:
             if error.errno is None:  # a signal handler's TimeoutError
                 raise
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-            self._fd, self._named = os.open(self._temporary, flags, bits), True
+            self._fd, self._named = directory.open(self._temporary, flags, bits), True
         if self._named and not self._options.durable:  # one of many copies, whose thread an exit does not wait for
-            weakref.finalize(self, _unlink, self._temporary, self._owner)
+            weakref.finalize(self, _unlink, directory, self._temporary, self._owner)
 
     def _take_free_name(self) -> bool:
         try:
-            self._link(self._target)
+            self._link(self._name)
         except FileExistsError:
             return False
         return True
 
     def _link(self, name: str) -> None:
+        path, fd = self._directory.path, self._directory.fd
         if self._named:
-            link(self._temporary, name)
-        else:
-            os.link(f"/proc/self/fd/{self._fd}", name, src_dir_fd=self._fd)  # the descriptor makes it follow the link
+            link(path(self._temporary), path(name), src_dir_fd=fd, dst_dir_fd=fd)
+        else:  # `src_dir_fd` makes it follow the link
+            os.link(f"/proc/self/fd/{self._fd}", path(name), src_dir_fd=self._fd, dst_dir_fd=fd)
 
     def _require_open(self) -> None:
         if self._fd < 0:
@@ -157,7 +171,6 @@ def link(source: str, name: str, **options: Any) -> None:
         raise
 
 
-def _unlink(temporary: str, owner: int) -> None:
+def _unlink(directory: Directory, temporary: str, owner: int) -> None:
     if os.getpid() == owner:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
+        directory.discard(temporary)

@@ -7,7 +7,7 @@ import mmap
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import IO, Any
 
 from tffs.errors import (
@@ -23,6 +23,7 @@ from tffs.errors import (
 )
 from tffs.plugin import CreateOptions, DeleteOptions, Download, Driver, ListOptions, ReadOptions, ResumedUpload, Stat
 from tffs_local._atomic import AtomicUpload, link, refuse_descriptor
+from tffs_local._directory import Directory, temporary_name
 from tffs_local._stat import describe
 
 _PIECE = 4 << 20
@@ -166,14 +167,17 @@ def _rename_to_free_name(source: str, path: str) -> None:
 
 def _move_link(source: str, path: str, options: CreateOptions) -> None:
     """To another device, where a link to the same text is made."""
-    temporary = os.path.join(os.path.dirname(path), f".tffs-part-{os.urandom(12).hex()}")
-    os.symlink(os.readlink(source), path if options.if_absent else temporary)
-    if not options.if_absent:
-        try:
-            os.replace(temporary, path)
-        except OSError:
-            os.unlink(temporary)
-            raise
+    if options.if_absent:
+        os.symlink(os.readlink(source), path)
+    else:
+        (above, name), temporary = os.path.split(path), temporary_name()
+        with closing(Directory(above)) as directory:
+            os.symlink(os.readlink(source), directory.path(temporary), dir_fd=directory.fd)
+            try:
+                directory.replace(temporary, name)
+            except OSError:
+                directory.discard(temporary)
+                raise
     os.unlink(source)
 
 

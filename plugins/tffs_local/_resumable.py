@@ -15,6 +15,7 @@ from contextlib import suppress
 from tffs.errors import UnimplementedError
 from tffs.plugin import CreateOptions
 from tffs_local._atomic import AtomicUpload
+from tffs_local._directory import Directory
 
 _PIECE = 4 << 20
 _FLAGS = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -35,6 +36,7 @@ class ResumableUpload(AtomicUpload):
         fd, self._fd = self._fd, -1
         if fd >= 0:
             os.close(fd)
+        self._close_directory()
 
     __del__ = suspend
 
@@ -43,26 +45,26 @@ class ResumableUpload(AtomicUpload):
         if fd >= 0:
             try:
                 # After a commit the name is free, and another process may have begun a part of its own there.
-                if _is_named(fd, self._temporary) or not os.path.lexists(self._temporary):
+                found = self._directory.find(self._temporary)
+                if found is None or os.path.samestat(os.fstat(fd), found):
                     for name in f"{self._temporary}.key", self._temporary:
-                        with suppress(FileNotFoundError):
-                            os.unlink(name)
+                        self._directory.discard(name)
             finally:
                 os.close(fd)
+        self._close_directory()
 
     def _open_temporary(self, bits: int) -> None:
-        directory, name = os.path.split(self._target)
-        self._temporary = os.path.join(directory, f".tffs-part-{_digest(name)}")
+        directory, self._temporary = self._directory, f".tffs-part-{_digest(self._name)}"
         self._named = True
         key = _digest(f"{bits:o} {self._key}").encode()
-        self._fd = _open_own(self._temporary, bits)
+        self._fd = _open_own(directory, self._temporary, bits)
         try:
-            with open(_open_own(f"{self._temporary}.key", 0o600), "r+b") as note:
+            with open(_open_own(directory, f"{self._temporary}.key", 0o600), "r+b") as note:
                 if note.read(len(key)) != key:
                     stale, self._fd = self._fd, -1
                     try:  # a new file, since the old one may have other permission bits
-                        os.unlink(self._temporary)
-                        self._fd = _open_own(self._temporary, bits)
+                        directory.discard(self._temporary)
+                        self._fd = _open_own(directory, self._temporary, bits)
                     finally:
                         os.close(stale)
                     note.seek(0)
@@ -76,21 +78,15 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
 
 
-def _is_named(fd: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(fd), os.lstat(path))
-    except FileNotFoundError:
-        return False
-
-
-def _open_own(path: str, bits: int) -> int:
+def _open_own(directory: Directory, name: str, bits: int) -> int:
     """Open and lock a file. Its name can be foreseen, so it may be another copy's, or a link that somebody planted."""
     fd = -1
     with suppress(OSError):
-        fd = os.open(path, _FLAGS, bits)
+        fd = directory.open(name, _FLAGS, bits)
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        found = os.fstat(fd)
-        if stat.S_ISREG(found.st_mode) and (found.st_uid, found.st_nlink) == (os.geteuid(), 1) and _is_named(fd, path):
+        found, named = os.fstat(fd), directory.find(name)
+        is_own = stat.S_ISREG(found.st_mode) and (found.st_uid, found.st_nlink) == (os.geteuid(), 1)
+        if is_own and named is not None and os.path.samestat(found, named):
             return fd
     if fd >= 0:
         os.close(fd)

@@ -76,3 +76,43 @@ def test_the_longest_local_name_can_be_replaced(tmp_path):
     tffs.copy("ram://limits/file", path)
     tffs.rmtree("ram://limits")
     assert (tffs.read_bytes(path), os.listdir(os.path.dirname(path))) == (SMALL, [os.path.basename(path)])
+
+
+@pytest.fixture(params=["absolute", "relative", "through links", "in a working directory beyond the limit"])
+def longest_path(request, tmp_path, monkeypatch):
+    """A path that the built-in `open` takes, in a directory whose own path has no room for another name."""
+    most = os.pathconf(tmp_path, "PC_PATH_MAX") - 1
+    monkeypatch.chdir(tmp_path)
+    top = str(tmp_path) if request.param == "absolute" else "top"
+    room = most - len(f"{top}//f")
+    directory = f"{top}/" + f"{'d' * 199}/" * ((room - 1) // 200) + "e" * ((room - 1) % 200 + 1)
+    os.makedirs(directory)
+    if request.param == "through links":
+        os.symlink("f", f"{directory}/g")
+        os.symlink(f"{directory}/g", "link")
+        return "link", directory, ["f", "g"]
+    if request.param.startswith("in a"):
+        os.chdir(directory)
+        return "f", ".", ["f"]
+    return f"{directory}/f", directory, ["f"]
+
+
+@pytest.mark.parametrize("nameless", [True, False], ids=["nameless", "named"])
+def test_the_longest_local_path_can_be_replaced(server, longest_path, monkeypatch, nameless):
+    if not nameless:
+        monkeypatch.setattr("tffs_local._atomic._NAMELESS", 0)
+    path, directory, names = longest_path
+    descriptors = len(os.listdir("/dev/fd"))
+    for data in b"old", b"new":
+        tffs.write_bytes(path, data, atomic=True)
+    with pytest.raises(KeyError), tffs.open(path, "wb", atomic=True) as file:
+        file.write(b"discarded")
+        raise KeyError
+    with open(path, "rb") as file:
+        assert file.read() == b"new"
+    assert len(os.listdir("/dev/fd")) <= descriptors
+
+    tffs.configure(block_size=64 << 10)
+    data = server.put_random("file", 8 << 20)  # enough for a download that can be resumed
+    tffs.copy(server.url("file"), path)
+    assert (tffs.read_bytes(path) == data, sorted(os.listdir(directory))) == (True, names)

@@ -59,7 +59,7 @@ def test_nothing_moves_until_what_the_links_lead_to_has_arrived(server, linked):
 
 @pytest.mark.parametrize("way", ["merged", "to another device"])
 def test_links_in_a_tree_that_moves_on_disk_stay_links(linked, monkeypatch, way):
-    def across(source, target, replace=os.replace):
+    def across(source, target, replace=os.replace, **options):
         if str(source).startswith("tree"):
             raise OSError(errno.EXDEV, "Invalid cross-device link")
         replace(source, target)

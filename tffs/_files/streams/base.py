@@ -5,10 +5,12 @@ from __future__ import annotations
 import codecs
 import io
 import operator
+import sys
 import warnings
+from types import FrameType
 from typing import IO, Any
 
-from tffs.errors import InvalidArgumentError
+from tffs.errors import FailedPreconditionError, InvalidArgumentError
 
 # Each valid mode, in any order of its letters, and whether it is binary.
 MODES = {
@@ -45,6 +47,23 @@ def rebuffered(file: IO[Any], buffering: int, newline: str | None) -> IO[Any]:
         raw: Any = file.detach()
         return type(file)(raw, buffering) if buffering else raw
     return file
+
+
+def refuse_reentry(file: IO[Any]) -> None:
+    """Raise if this thread is inside the buffer of `file`. Call it before waiting for any lock above that buffer.
+
+    The code that a signal handler has interrupted there holds the buffer's lock. A second thread may be waiting for
+    that one while it holds the lock above.
+    """
+    raw = getattr(file, "raw", None)
+    module = type(raw).__module__
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if frame.f_globals.get("__name__") == module and frame.f_locals.get("self") is raw is not None:
+            raise FailedPreconditionError(
+                "a signal handler or a finalizer used it in the middle of another call; try later", file.name
+            )
+        frame = frame.f_back
 
 
 class Raw(io.RawIOBase):

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from tffs._files.streams.base import refuse_reentry
+
 _READS = ("read", "read1", "readinto", "readinto1", "readline")
 
 
@@ -30,15 +32,23 @@ class SharedReader(io.BufferedReader):
     """
 
     _pairs = True  # False where one caller's calls come from changing threads
-    _taking_turns = False
+    _taking_turns = _shared = False
 
     def __init__(self, raw: io.RawIOBase, buffer_size: int) -> None:
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._opener = _thread.id
         # By thread: where it has sought and not yet read, and whether it went there to read and not to learn the size.
         self._sought: dict[int, tuple[int, bool]] = {}
         self._seeker: int | None = None  # the thread whose seek was the file's last call
         super().__init__(raw, buffer_size)
+
+    @property
+    def _turn(self) -> threading.RLock:
+        if _thread.id != self._opener:
+            self._shared = True  # before this thread can hold the lock
+        if self._shared:
+            refuse_reentry(self)
+        return self._lock
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         if not self._pairs:

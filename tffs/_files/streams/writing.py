@@ -11,8 +11,9 @@ from contextlib import nullcontext, suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
+from tffs._base.pool import Task, wind_down
 from tffs._base.settings import BUFFER
-from tffs._files.streams.base import MODES, Raw
+from tffs._files.streams.base import MODES, Raw, refuse_reentry
 from tffs._files.writer import Writer, refuse_existing
 from tffs._mounts import Location
 from tffs.plugin import CreateOptions
@@ -118,7 +119,17 @@ class BinaryWriter(_AllOrNothing, io.BufferedWriter):
     def sync(self) -> None:
         """Publish what has been written so far. Later writes are appended to it."""
         self.flush()
-        self._sink.writer.sync()
+        # The main thread only waits. If it held the writer's lock, a second thread's write could wait for that inside
+        # the buffer, and a signal handler's write would wait for the second thread.
+        writer = self._sink.writer
+        task = Task(writer.sync)
+        try:
+            task.join()
+        except BaseException as error:
+            writer.fail(wait=False)
+            wind_down([task], error)
+            raise
+        task.result()
 
     def abort(self) -> None:
         """Close the file, and discard what has not been published."""
@@ -127,6 +138,7 @@ class BinaryWriter(_AllOrNothing, io.BufferedWriter):
 
     def close(self) -> None:
         """Publish everything."""
+        refuse_reentry(self)
         writer = self._sink.writer
         with nullcontext() if writer.inherited else self._closing:
             if self._ended:

@@ -68,7 +68,11 @@ def stalling(server, nth):
             stall.transfer.cancelled = True
             raise
 
-    with mock.patch.object(Origin, "request", mark), mock.patch("tffs_gcs._transport.origin.Transfer", remember):
+    with (
+        mock.patch.object(Origin, "request", mark),
+        mock.patch("tffs_gcs._transport.origin.Transfer", remember),
+        mock.patch("tffs._store.calls.Calls.may_pipeline", lambda *_: False),  # a pipeline's requests get no mark
+    ):
         yield stall
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import io
 import threading
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
 
 from tffs._files.streams.base import refuse_reentry
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _READS = ("read", "read1", "readinto", "readinto1", "readline")
 
@@ -24,6 +26,24 @@ _thread = _Thread()
 _seek = io.BufferedReader.seek
 
 
+def _locked(method: _Method) -> _Method:
+    """As `with self._turn`, but it looks for re-entry only if it has to wait, since that takes several microseconds."""
+
+    @wraps(method)
+    def call(self: SharedReader, *args: Any) -> Any:
+        try:
+            if not self._lock.acquire(False):
+                self._turn.acquire()
+            return method(self, *args)
+        finally:
+            try:  # noqa: SIM105 - Ctrl-C could come inside `suppress`, and leave the lock held
+                self._lock.release()
+            except RuntimeError:  # it never got the lock
+                pass
+
+    return cast("_Method", call)
+
+
 class SharedReader(io.BufferedReader):
     """A read that follows no seek of its own thread goes on where the file's last call ended.
 
@@ -32,7 +52,7 @@ class SharedReader(io.BufferedReader):
     """
 
     _pairs = True  # False where one caller's calls come from changing threads
-    _taking_turns = _shared = False
+    _taking_turns = False
 
     def __init__(self, raw: io.RawIOBase, buffer_size: int) -> None:
         self._lock = threading.RLock()
@@ -44,24 +64,22 @@ class SharedReader(io.BufferedReader):
 
     @property
     def _turn(self) -> threading.RLock:
-        if _thread.id != self._opener:
-            self._shared = True  # before this thread can hold the lock
-        if self._shared:
-            refuse_reentry(self)
+        """For a call that need not be as fast as `_locked`."""
+        refuse_reentry(self)
         return self._lock
 
+    @_locked
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         if not self._pairs:
             return _seek(self, offset, whence)
         thread = _thread.id
-        with self._turn:
-            if not self._taking_turns and thread != self._opener:
-                self._take_turns()
-            if self._taking_turns and whence == io.SEEK_CUR and thread in self._sought:
-                _seek(self, self._sought[thread][0])
-            position = _seek(self, offset, whence)
-            self._sought[thread], self._seeker = (position, whence != io.SEEK_END or offset != 0), thread
-            return position
+        if not self._taking_turns and thread != self._opener:
+            self._take_turns()
+        if self._taking_turns and whence == io.SEEK_CUR and thread in self._sought:
+            _seek(self, self._sought[thread][0])
+        position = _seek(self, offset, whence)
+        self._sought[thread], self._seeker = (position, whence != io.SEEK_END or offset != 0), thread
+        return position
 
     def _take_turns(self) -> None:
         self.__class__ = _with_turns(type(self))
@@ -79,25 +97,25 @@ class SharedReader(io.BufferedReader):
 
 
 def _in_turn(read: Callable[..., Any]) -> Callable[..., Any]:
+    @_locked
     def call(self: SharedReader, *args: Any) -> Any:
-        with self._turn:
-            self._go_to_own_position()
-            return read(self, *args)
+        self._go_to_own_position()
+        return read(self, *args)
 
     return call
 
 
+@_locked
 def _peek(self: SharedReader, size: int = 0, /) -> bytes:
-    with self._turn:
-        if _thread.id in self._sought:
-            self.seek(0, io.SEEK_CUR)
-        return io.BufferedReader.peek(self, size)
+    if _thread.id in self._sought:
+        self.seek(0, io.SEEK_CUR)
+    return io.BufferedReader.peek(self, size)
 
 
+@_locked
 def _tell(self: SharedReader) -> int:
-    with self._turn:
-        shared, own = io.BufferedReader.tell(self), self._sought.get(_thread.id)
-        return shared if own is None else own[0]
+    shared, own = io.BufferedReader.tell(self), self._sought.get(_thread.id)
+    return shared if own is None else own[0]
 
 
 @cache

@@ -219,3 +219,21 @@ print("done")
 def test_exit_with_threads_in_the_middle_of_requests(transport, secure):
     with Listener(honest, tls=secure) as server:
         assert run(BUSY_AT_EXIT, server.endpoint).strip() == "done"
+
+
+LEFT_OPEN = """
+import gc, sys, warnings, tffs
+warnings.simplefilter("always", ResourceWarning)
+fs = tffs.filesystem("gs", endpoint=sys.argv[1], anonymous=True, stat_ttl=0)
+fs.stat("gs://b/f")
+cycle = [fs._mount.store._driver._client.origin.take()]
+cycle.append(cycle)
+del cycle
+gc.collect()
+fs.stat("gs://b/f")
+"""
+
+
+def test_a_connection_that_is_collected_or_idle_at_exit_causes_no_warning(transport, secure):
+    with Listener(honest, tls=secure) as server:
+        run(LEFT_OPEN, server.endpoint)

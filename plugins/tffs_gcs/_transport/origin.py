@@ -73,6 +73,12 @@ class Connection(Protocol):
         """Also done when it is dropped, so an origin that is dropped leaves nothing open."""
 
 
+class _Socket(socket.socket):
+    """Closes with no ResourceWarning. At exit, or in a cycle, it may be finalized before its connection."""
+
+    __del__ = socket.socket.close
+
+
 class Origin:
     """The connections to one scheme, host and port. With a `context`, requests are counted and can be interrupted."""
 
@@ -176,7 +182,7 @@ class Origin:
             if transfer.cancelled:
                 break
             try:
-                return _connected(socket.socket(family), address, transfer, self._timeout)
+                return _connected(_Socket(family), address, transfer, self._timeout)
             except OSError as error:
                 reason = error.with_traceback(None)
         raise self.handshake_failure(transfer, reason)

@@ -64,6 +64,10 @@ class _Input(io.RawIOBase):
         return size
 
 
+class _SecureSocket(ssl.SSLSocket):
+    __del__ = ssl.SSLSocket.close  # as the plain socket of `origin` does
+
+
 class _Connection:
     """Stands in for the socket, so that `http.client` cannot close it under a thread that interrupts."""
 
@@ -309,6 +313,7 @@ def _tunnel(connection: _Connection, route: Route, transfer: Transfer) -> None:
 def _context(trust: Trust, certificate: Certificate | None, pid: int) -> ssl.SSLContext:
     """For each process, since another thread may have held the store's lock at a fork."""
     context = _trusting(trust)
+    context.sslsocket_class = _SecureSocket
     if certificate is not None:
         certificate.load_into(context)
     return context

@@ -10,10 +10,12 @@ import traceback
 import pytest
 
 import tffs
+import tffs.fsspec
 from tests.endurance.stores import until
 from tests.faults.helpers import CHUNK, noise
 from tests.processes.children import forked
 from tests.support.faults import Call, Gate
+from tffs.gfile import GFile
 
 DATA = noise(200_000)
 PIECE = 3 * CHUNK  # so that a write waits for a request
@@ -22,6 +24,7 @@ CALLS = {
     "seek": lambda file: file.seek(150_000),
     "write": lambda file: file.write(bytes(PIECE)),
     "sync": lambda file: file.sync(),
+    "flush": lambda file: file.flush(),
     "close": lambda file: file.close(),
 }
 
@@ -101,3 +104,20 @@ def test_a_writer(server, calls):
     outcomes = meet(server, lambda: tffs.open(server.url("f"), "wb"), calls)
     assert 0 in outcomes
     assert len(server.get("f")) == sum(count or 0 for count in outcomes.values())
+
+
+@pytest.mark.parametrize("calls", ["write flush flush", "write close close", "flush write write"])
+def test_a_gfile(server, calls):
+    def opening():
+        file = GFile(server.url("f"), "wb")
+        file.write(b"x")
+        return file
+
+    outcomes = meet(server, opening, calls)
+    assert {0, 1} <= outcomes.keys()
+    assert len(server.get("f")) == 1 + PIECE * sum(calls.split()[who] == "write" for who in outcomes)
+
+
+def test_an_fsspec_writer(server):
+    outcomes = meet(server, lambda: tffs.fsspec.filesystem("gs").open(server.url("f"), "wb"), "write close close")
+    assert (outcomes, len(server.get("f"))) == ({0: PIECE, 1: None}, PIECE)

@@ -14,7 +14,7 @@ from fsspec import AbstractFileSystem
 
 from tffs._base.settings import BUFFER
 from tffs._base.uri import PathArg
-from tffs._files.streams.base import MODES, check_text_arguments
+from tffs._files.streams.base import MODES, check_text_arguments, refuse_reentry
 from tffs._files.streams.reading import BinaryReader, Gunzip, UnderText, open_reader
 from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import AbortedError, FailedPreconditionError, InvalidArgumentError
@@ -137,6 +137,7 @@ class WriteFile(io.BufferedIOBase):
         return self._start if self.admits_position else self._stream.tell()
 
     def close(self) -> None:
+        refuse_reentry(self._file)
         with self._turn:
             if self.closed:
                 return

@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from tffs import _api
 from tffs._files import directories
+from tffs._files.streams.base import refuse_reentry
 from tffs._files.streams.reading import BinaryReader
 from tffs.errors import (
     AbortedError,
@@ -33,6 +34,9 @@ _T = TypeVar("_T")
 def _in_turn(method: Callable[[GFile], _T]) -> Callable[[GFile], _T]:
     @wraps(method)
     def call(self: GFile) -> _T:
+        refuse_reentry(self._reader)
+        if self._output is not None:
+            self._output.refuse_reentry()
         with self._turn:
             return method(self)
 

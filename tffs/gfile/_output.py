@@ -9,6 +9,7 @@ from typing import IO
 
 from tffs import _api
 from tffs._files.copy import to_stream
+from tffs._files.streams.base import refuse_reentry
 from tffs._files.streams.waiting import read_pieces
 from tffs._files.streams.writing import BinaryWriter
 from tffs.errors import AbortedError, UnimplementedError
@@ -38,6 +39,9 @@ class Output:
                 raise
             self._file, self._published = rewrite, None
         return self._file
+
+    def refuse_reentry(self) -> None:
+        refuse_reentry(self._file)
 
     def tell(self) -> int:
         return self._file.tell() if self._published is None else self._published[1]

@@ -49,19 +49,20 @@ def rebuffered(file: IO[Any], buffering: int, newline: str | None) -> IO[Any]:
     return file
 
 
-def refuse_reentry(file: IO[Any]) -> None:
+def refuse_reentry(file: IO[Any] | None) -> None:
     """Raise if this thread is inside the buffer of `file`. Call it before waiting for any lock above that buffer.
 
     The code that a signal handler has interrupted there holds the buffer's lock. A second thread may be waiting for
     that one while it holds the lock above.
     """
-    raw = getattr(file, "raw", None)
-    module = type(raw).__module__
+    if not isinstance(raw := getattr(file, "raw", None), Raw):
+        return
+    module, url = type(raw).__module__, raw.name
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if frame.f_globals.get("__name__") == module and frame.f_locals.get("self") is raw is not None:
+        if frame.f_globals.get("__name__") == module and frame.f_locals.get("self") is raw:
             raise FailedPreconditionError(
-                "a signal handler or a finalizer used it in the middle of another call; try later", file.name
+                "a signal handler or a finalizer used it in the middle of another call; try later", url
             )
         frame = frame.f_back
 

@@ -12,6 +12,7 @@ import tffs
 from tests.disk.conftest import KIB, MIB, downloaded, entries, space
 from tests.processes.children import forked, run
 from tffs._cache.disk import cache as cache_module
+from tffs._cache.disk import usage
 from tffs._cache.disk.cache import DiskCache
 from tffs._cache.disk.directory import Directory
 from tffs._cache.disk.layout import Description, entry_key
@@ -125,17 +126,22 @@ def test_eviction_spares_what_tffs_did_not_write(server, epoch, cache):
 
 
 def test_a_choice_looks_at_no_more_entries_in_a_large_cache(cache, monkeypatch):
-    def fill(disk, numbers):
+    def fill(disk, numbers, data=bytes(3900)):
         for number in numbers:
-            disk.put(entry_key(b"", str(number), 0), Description(tffs.Stat(path="", size=1), True, None), b"x")
+            disk.put(entry_key(b"", str(number), 0), Description(tffs.Stat(path="", size=1), True, None), data)
 
-    limit, seen, listing = 16 * MIB, [], Directory.entries
-    fill(DiskCache(str(cache), limit), range(3700))
-    monkeypatch.setattr(Directory, "entries", lambda *args: seen.extend(found := listing(*args)) or found)
+    def contents(*args, real=Directory.contents, **named):
+        seen.extend((found := real(*args, **named)).entries)
+        return found
+
+    limit, seen = 16 * MIB, []
+    fill(DiskCache(str(cache), limit), range(4000))
+    count = usage.count(str(cache), clear=False)[0]
+    monkeypatch.setattr(Directory, "contents", contents)
     disk = DiskCache(str(cache), limit)
     assert seen == []
     fill(disk, range(-20, 0))
-    assert 0 < len(seen) < 700 < len(entries(cache)) // 4
+    assert 0 < len(seen) < 700 < count // 4
 
 
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS, errno.EACCES])

@@ -127,4 +127,5 @@ def test_the_first_layout_is_read_without_a_request(cache):
     assert fs.read_bytes("gs://fixture/empty") == b""
     assert fs.stat("gs://fixture/large \u2603").size == layout.CHUNK + 70_000
     assert fs.read_ranges("gs://fixture/large \u2603", [(-70_000, None)]) == [b"0123456789" * 7000]
+    assert [fs.read_bytes(f"gs://fixture/packed/{n}") for n in range(3)] == [b"packed %d\n" % n for n in range(3)]
     assert tffs.stats()["requests"] == 0

@@ -11,15 +11,16 @@ from contextlib import contextmanager, suppress
 from tffs._base.frames import from_signal_handler
 from tffs._base.log import log
 from tffs._cache.disk import layout
-from tffs._cache.disk.directory import SHARDS, Directory, mark_used, space_for
+from tffs._cache.disk.directory import Directory, space_for
 from tffs._cache.disk.eviction import ANY_AGE, Evictor
 from tffs._cache.disk.layout import Content, Description
+from tffs._cache.disk.ledger import SHARDS
 from tffs._cache.disk.locks import Hold
 from tffs._store.download import Piece
 from tffs.errors import CancelledError
 
 _PAUSE_SECONDS = 2.0  # after a failure nothing is written for this long, and then it is tried again
-_TRIES = 16  # at taking room that other writers take first
+_TRIES = 16  # to make room, since other writers may take it first
 _USUAL_HEADER = 256
 
 
@@ -37,7 +38,7 @@ class DiskCache:
         self._directory: Directory | None = None
         self._evictor: Evictor | None = None  # None while nothing can be written
         self._resume_at = 0.0
-        self._turns = {"open": True, "warn": True}  # whoever pops one does it
+        self._turns = {"open": True, "warn": True}  # the thread that pops one does that job, which takes no lock
         self._writable()
 
     def resize(self, limit: int) -> None:
@@ -52,19 +53,7 @@ class DiskCache:
         if (directory := self._directory) is None:
             return None
         try:
-            file = directory.open(layout.file_name(key))
-            try:
-                found = layout.read(file, key, path, start, stop, into)
-                try:
-                    mark_used(file)
-                except OSError as error:  # a read-only cache still serves
-                    if from_signal_handler(error):
-                        raise
-                return found
-            finally:
-                os.close(file)
-        except FileNotFoundError:
-            pass
+            return directory.read(key, path, start, stop, into)
         except layout.DamagedError:
             log.info("the disk cache's entry %s was damaged, and is fetched again", key.hex())
             self.remove(key)
@@ -89,14 +78,15 @@ class DiskCache:
         directory, evictor = writable
         with self._guarded():
             header = layout.header(key, description, data)
-            space = space_for(len(header) + len(data))
             for _ in range(_TRIES):
+                space = directory.room_needed(len(header) + len(data), evictor.bound)
                 if not evictor.has_room(space):
-                    self.remove(key)  # another version's, whose space may be enough
+                    self.remove(key)  # the entry of another version, whose space may be enough
                     if not evictor.make_room(space, cutoff):
                         return
                 if directory.add(key, header, data, evictor.bound) is not False:
                     return
+            evictor.note_eviction(key)  # or it would pass for new in the next epoch, and displace what is needed
 
     def remove(self, key: bytes) -> None:
         with self._guarded():
@@ -115,12 +105,12 @@ class DiskCache:
         return 0, False
 
     def claims(self) -> Hold | None:
-        """For `claim`. None if nothing can be written, and then nothing is worth waiting for."""
+        """An empty set of claims. None if nothing can be written, since waiting for another's fetch is then useless."""
         writable = self._writable()
         return None if writable is None or writable[0].fetches is None else Hold(writable[0].fetches)
 
     def claim(self, claims: Hold, key: bytes) -> bool:
-        """Become the one who fetches this chunk. False if another is."""
+        """Claim the fetch of this chunk. False if another thread or process has claimed it."""
         with self._guarded():
             return claims.take(_lock_number(key))
         return True

@@ -1,8 +1,9 @@
 """Which entries make room, and for which.
 
-A chunk that the cache has not seen before displaces the least recently used, so a new data set gets in at once. One
-that was evicted has shown that its data set does not fit. Letting it back would only push out another that is about to
-be read, so it returns only in place of an entry that lay unread while it was missed three times.
+A chunk that the cache has not seen before displaces the least recently used, so a new data set gets in at once. A miss
+of an evicted chunk shows that its data set does not fit, and letting it back would push out another that is about to be
+read. So it may only displace an entry that was not read during its last three misses, or for a day. The history file
+remembers evicted chunks and their misses.
 """
 
 from __future__ import annotations
@@ -15,21 +16,23 @@ import time
 from contextlib import suppress
 
 from tffs._base.settings import KIB, MIB
-from tffs._cache.disk.directory import OVERHEAD, PAGE, SHARDS, Directory, Found
+from tffs._cache.disk.directory import OVERHEAD, Directory, Found
+from tffs._cache.disk.ledger import PAGE, SHARDS
 
 ANY_AGE = 1 << 62  # a cutoff that every entry is older than
 
 _HISTORY = "history"
-_SLOT = struct.Struct("<4sqq")  # part of a key, and the times of its last miss but one and of its last
+_SLOT = struct.Struct("<4sqq")  # the end of a key, and the times of its two latest misses, the earlier first
 _BUCKET = 8 * _SLOT.size
-_BYTES_PER_BUCKET = 16 * KIB  # of the cache, so the history takes 1% of it
+_BYTES_PER_BUCKET = 16 * KIB  # of the cache's limit, so that the history takes 1% of it
 _LARGEST_HISTORY = 64 * MIB
 _JUST_EVICTED = -1  # in place of the earlier time; the later one is then the eviction's
 _ABANDONED_NS = 24 * 3600 * 10**9
 
-_FIRST_SAMPLE = 256
-_SAMPLE_PER_CHOICE = 16
-_CANDIDATES = 1024
+_FIRST_SAMPLE = 256  # entries that are looked at before the first choice
+_SAMPLE_PER_CHOICE = 16  # and before each further one
+_MOST_STUCK = 64  # victims to pass over because a stopped process holds their pack
+_CANDIDATES = 1024  # the most that are remembered
 
 
 def clear_history(directory: Directory) -> None:
@@ -80,27 +83,37 @@ class Evictor:
         finally:
             os.close(file)
 
+    def note_eviction(self, key: bytes) -> None:
+        file = self._directory.open(_HISTORY, os.O_RDWR | os.O_CREAT)
+        try:
+            os.pwrite(file, _SLOT.pack(key[-4:], _JUST_EVICTED, time.time_ns()), self._slot(file, key)[0])
+        finally:
+            os.close(file)
+
     def could_fit(self, space: int, cutoff: int) -> bool:
-        """A forecast, which evicts nothing."""
+        """Whether `make_room` is likely to succeed. Looking for a victim may find lost space, hence the last check."""
         if space + PAGE > self.bound:
             return False
         return cutoff == ANY_AGE or self.has_room(space) or self._victim(cutoff) is not None or self.has_room(space)
 
     def make_room(self, space: int, cutoff: int) -> bool:
         """Evict until there is this much room. Entries used since `cutoff` go only if the bound has been lowered."""
-        directory = self._directory
+        directory, stuck = self._directory, 0
         while (used := directory.used()) + space + PAGE > self.bound:
             if used <= self.bound and space + PAGE > self.bound:
                 return False
             victim = self._victim(ANY_AGE if used > self.bound + space + PAGE else cutoff)
-            if self.has_room(space):  # sampling has found space that was lost, or another has made some
+            if self.has_room(space):  # sampling has found space that was lost, or another writer has made some
                 break
             if victim is None:
                 return False
-            with suppress(ValueError):
+            try:
                 self._candidates.remove(victim)
-            self._note_eviction(victim.key)
-            directory.remove(victim.key)
+            except ValueError:  # another thread is evicting it
+                continue
+            self.note_eviction(victim.key)
+            if not directory.remove(victim.key, force=False) and (stuck := stuck + 1) > _MOST_STUCK:
+                return False
         return True
 
     def has_room(self, space: int) -> bool:
@@ -136,13 +149,6 @@ class Evictor:
                 if candidates[at : at + 1] != [entry]:
                     candidates.insert(at, entry)
         del candidates[_CANDIDATES:]
-
-    def _note_eviction(self, key: bytes) -> None:
-        file = self._directory.open(_HISTORY, os.O_RDWR | os.O_CREAT)
-        try:
-            os.pwrite(file, _SLOT.pack(key[-4:], _JUST_EVICTED, time.time_ns()), self._slot(file, key)[0])
-        finally:
-            os.close(file)
 
     def _slot(self, file: int, key: bytes) -> tuple[int, tuple[bytes, int, int]]:
         """The offset and the content of the key's slot, or else of the oldest in its bucket."""

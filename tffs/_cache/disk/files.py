@@ -28,7 +28,7 @@ def is_cacheable(stat: Stat) -> bool:
 
 
 class DiskFiles:
-    """It reaches the network through `read_head` and `read_range`, which are beneath all caches."""
+    """It fetches through the store's `read_head` and `read_range`, which bypass all caches."""
 
     def __init__(self, cache: DiskCache, store: Store, identity: Identity) -> None:
         self.cache = cache
@@ -125,9 +125,10 @@ class DiskFiles:
         return pieces[0] if len(pieces) == 1 else b"".join(pieces)
 
     def head(self, path: str, start: int, stop: int) -> Head | None:
-        """As `Store.read_head`, or None if some version has a chunk here, so that a stat may be all that is needed."""
+        """As `Store.read_head`. None if the chunk is cached at some version: a stat will show whether it is current."""
         key = self._key(path, start // CHUNK)
 
+        # The result is in a list because None tells `_once` that nothing was found.
         def is_cached() -> list[Head] | None:
             found = self.cache.get(key, path)
             return [] if found is not None and self._identity.may_use(found.description) else None
@@ -189,7 +190,7 @@ class DiskFiles:
         if not is_cacheable(stat):
             return
         if len(data) == stat.size <= CHUNK and stat.crc32c not in (None, extend(0, data)):
-            return  # a reader of the whole file raises; one of a part would never find out
+            return  # damaged on its way; from the cache, a partial read would never find that out
         view, description = memoryview(data), self._identity.describe(stat, abridged)
         for index, cutoff in cutoffs.items():
             begin, end = index * CHUNK, min((index + 1) * CHUNK, stat.size)
@@ -211,5 +212,5 @@ class DiskFiles:
 
 
 def _cut(data: Piece, start: int, stop: int) -> Piece:
-    """A copy, since the block cache would not count the rest that a view keeps alive."""
+    """A part is copied: a view would keep all of `data` alive, and the block cache would count only the part."""
     return data if not start and stop >= len(data) else bytes(memoryview(data)[start:stop])

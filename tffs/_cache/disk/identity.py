@@ -32,10 +32,11 @@ def _plain(value: object) -> object:
 
 
 class Identity:
-    """Only a hash of it is used, so no setting reaches the disk.
+    """What tells one store from another. Only its hash is used, so no setting reaches the disk.
 
-    A guessed one may be shared by two stores: each may live in its own process's memory, or take its address from the
-    environment. So a file's time must match too, and a file with nothing but a counter to know it by is not shared.
+    Two different stores can have the same guessed identity, if each lives in its own process's memory or takes its
+    address from the environment. So under a guessed one a file's time must match too, and a file that has only a short
+    version number to identify it is kept from other processes.
     """
 
     def __init__(self, scheme: str, text: str, *, guessed: bool) -> None:

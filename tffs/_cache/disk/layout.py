@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import struct
@@ -21,10 +22,10 @@ BLOCK = 64 * KIB  # the least that can be read and checked
 STAT = -1  # in place of a chunk's index, for the entry that has only a stat
 
 _MAGIC = b"tffs"
-_FIXED = struct.Struct("<4sI16sII")  # magic, the rest of the header's checksum, key, sizes of description and data
+_FIXED = struct.Struct("<4sI16sII")  # magic, checksum of the rest of the header, key, sizes of description and data
 _CHECKED_FROM = 8
 _USUAL_HEADER = 448
-_ALIGNMENT = 64  # of the data, which the kernel then copies twice as fast on some processors
+_ALIGNMENT = 64  # of the data in its file; on some processors the kernel then copies it twice as fast
 _LONGEST_DESCRIPTION = MIB
 _decode = json.JSONDecoder().raw_decode
 
@@ -83,7 +84,7 @@ def header(key: bytes, description: Description, data: Piece) -> bytes:
         fields |= {"content_type": stat.content_type, "metadata": dict(without_token(stat.metadata))}
     known = {name: value for name, value in fields.items() if value is not None}
     text = json.dumps([known, partial, private_to], separators=(",", ":"), default=str).encode()
-    if stat.attributes and not partial:  # a second value, which a release that has no attributes does not read
+    if stat.attributes and not partial:  # they follow as a second JSON value
         text += json.dumps(dict(stat.attributes), separators=(",", ":"), default=str).encode()
     # Each sum runs from the start of the data, so any run of blocks is checked with one call.
     view, sums = memoryview(data), [0]
@@ -95,12 +96,12 @@ def header(key: bytes, description: Description, data: Piece) -> bytes:
     return _MAGIC + extend(0, rest).to_bytes(4, "little") + rest
 
 
-def read(file: int, key: bytes, path: str, start: int, stop: int, into: memoryview | None) -> Content:
-    """An open entry's description, and as much of [start, stop) of its data as there is, both checked.
+def read(file: int, key: bytes, path: str, start: int, stop: int, into: memoryview | None, at: int = 0) -> Content:
+    """The description of the entry at offset `at`, and as much of [start, stop) of its data as there is, both checked.
 
-    Whole blocks are put at the start of `into`, if that is given.
+    If the range is made of whole blocks and `into` is given, the data is read into the start of that.
     """
-    head = os.pread(file, _USUAL_HEADER, 0)
+    head = os.pread(file, _USUAL_HEADER, at)
     if len(head) < _FIXED.size:
         raise DamagedError
     magic, checksum, found_key, text_size, size = _FIXED.unpack_from(head)
@@ -109,7 +110,7 @@ def read(file: int, key: bytes, path: str, start: int, stop: int, into: memoryvi
     text_at = _FIXED.size + 4 * (1 - -size // BLOCK)
     data_at = text_at + text_size
     if data_at > len(head):
-        head = os.pread(file, data_at, 0)
+        head = os.pread(file, data_at, at)
     if extend(0, head[_CHECKED_FROM:data_at]) != checksum:
         raise DamagedError
     description = _described(path, head[text_at:data_at])
@@ -121,13 +122,23 @@ def read(file: int, key: bytes, path: str, start: int, stop: int, into: memoryvi
     length = min(last * BLOCK, size) - begin
     data: Piece
     if into is not None and length == stop - start:
-        data = into[: os.preadv(file, [into[:length]], data_at + begin)]
+        data = into[: os.preadv(file, [into[:length]], at + data_at + begin)]
     else:
-        data = os.pread(file, length, data_at + begin)
+        data = os.pread(file, length, at + data_at + begin)
     sums = struct.unpack_from(f"<{last + 1}I", head, _FIXED.size)
     if len(data) != length or extend(sums[first], data) != sums[last]:
         raise DamagedError
     return Content(description, data[start - begin : stop - begin], sums[last] if stop - start == CHUNK else None)
+
+
+def write_at(file: int, data: bytes, offset: int) -> None:
+    require_written(os.pwrite(file, data, offset), len(data))
+
+
+def require_written(written: int, wanted: int) -> None:
+    """A write to a regular file is short only if the space has run out."""
+    if written < wanted:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 @lru_cache(maxsize=64)  # the chunks of a file all have the same

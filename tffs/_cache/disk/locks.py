@@ -18,6 +18,7 @@ from tffs._base.cancellation import sleep
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.001, 0.02
 _STUCK_SECONDS = 60.0  # for this long, nobody waits again for a process that has outlasted a wait
+_PATIENCE_IN_ALL = 10  # as a multiple of the patience for one holder
 
 if sys.platform == "linux":
     _FLOCK, _FIELDS = struct.Struct("hhqqi4x"), ("type", "whence", "start", "length", "pid")
@@ -26,7 +27,7 @@ else:
 
 
 class Locks:
-    """The locks of one kind. A process that is slow with one kind may still be waited for with another."""
+    """The locks of one kind. Each kind has its own record of which processes are stuck."""
 
     def __init__(self, file: int) -> None:
         self.file = file
@@ -34,24 +35,24 @@ class Locks:
         self._stuck_until: dict[int, float] = {}  # by process id
 
     def wait(self, number: int, deadline: float) -> bool:
-        """Whether the lock was seen free before the deadline, which is on the monotonic clock."""
-        pause, first = _FIRST_POLL_SECONDS, None
-        while (holder := self._holder(number)) is not None:
+        """Whether the present holder let go before the deadline, which is on the monotonic clock."""
+        pause, holder = _FIRST_POLL_SECONDS, self._holder(number)
+        pid = holder if isinstance(holder, int) else os.getpid()
+        while holder is not None and self._holder(number) == holder:
             now = time.monotonic()
-            first = holder if first is None else first
-            if now < self._stuck_until.get(holder, 0):
+            if now < self._stuck_until.get(pid, 0):
                 return False
-            if now >= deadline:
-                if holder == first:  # it may be stopped, with many more locks in its hands
-                    self._stuck_until[holder] = now + _STUCK_SECONDS
+            if now >= deadline:  # it may be stopped, and hold many more locks
+                self._stuck_until[pid] = now + _STUCK_SECONDS
                 return False
             sleep(pause)
             pause = min(2 * pause, _LONGEST_POLL_SECONDS)
         return time.monotonic() < deadline
 
-    def _holder(self, number: int) -> int | None:
-        if number in self.holds:
-            return os.getpid()
+    def _holder(self, number: int) -> Hold | int | None:
+        """One of this process's holds, or another process's id."""
+        if (hold := self.holds.get(number)) is not None:
+            return hold
         asked = {"type": fcntl.F_WRLCK, "whence": os.SEEK_SET, "start": number, "length": 1, "pid": 0}
         reply = fcntl.fcntl(self.file, fcntl.F_GETLK, _FLOCK.pack(*(asked[name] for name in _FIELDS)))
         found: dict[str, int] = dict(zip(_FIELDS, _FLOCK.unpack(reply), strict=True))
@@ -75,8 +76,8 @@ class Hold:
             self.release(number)
 
     def take(self, number: int, patience: float = 0) -> bool:
-        """Whether the lock was had within this many seconds."""
-        locks, deadline = self._locks, time.monotonic() + patience
+        """Whether it got the lock. `patience` is in seconds and for each holder, since a busy lock is not stuck."""
+        locks, last_try = self._locks, time.monotonic() + _PATIENCE_IN_ALL * patience
         self._numbers.append(number)  # first, so that it is freed wherever Ctrl-C comes
         while True:
             if locks.holds.setdefault(number, self) is self:
@@ -87,7 +88,8 @@ class Hold:
                     del locks.holds[number]
                     if error.errno not in (errno.EAGAIN, errno.EACCES):
                         raise
-            if not (patience and locks.wait(number, deadline)):
+            now = time.monotonic()
+            if now >= last_try or not locks.wait(number, now + patience):
                 return False
 
     def release(self, number: int) -> None:

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from tffs._cache.buffers import Buffers
 
 _CHUNKS_AHEAD = 16  # that the kernel is asked to load when a scan has had to wait for the disk
-_FROM_MEMORY_SECONDS = 0.0005
+_FROM_MEMORY_SECONDS = 0.0005  # a chunk that takes longer was not in the page cache
 
 
 class DiskSource(Source):
-    """From its first miss on it hands over to `read_ahead()`, which fetches ahead and looks on disk for each range.
+    """After its first miss it uses the source from `read_ahead()`, which fetches ahead, and tries the disk first too.
 
     Args:
         direct: whether to begin by reading the disk itself.
@@ -61,7 +61,7 @@ class DiskSource(Source):
         return self._source().segment(position, stop)
 
     def crc_after(self, crc: int, data: Piece) -> int | None:
-        """A full chunk has just been hashed to check it, and a second time would cost as much as reading it."""
+        """Derived from the checksum that the chunk was just checked with, which saves hashing it a second time."""
         if self._held_crc is None or self._held is None or data is not self._held.data:
             return None
         return reduce(xor, (image for bit, image in enumerate(_over_a_chunk()) if crc >> bit & 1), self._held_crc)
@@ -87,7 +87,7 @@ class DiskSource(Source):
         return self._source().checksum() if self.partial and self.stat.crc32c is None else self.stat.crc32c
 
     def discard(self) -> None:
-        """The network may have damaged any chunk before it was stored, and none of their own checksums would show."""
+        """Drop every chunk: the network may have damaged one before it was stored, which its checksums cannot show."""
         self._held = None
         self._source().discard()
         self._files.invalidate(self.stat.path, self.stat.size)
@@ -103,7 +103,7 @@ class DiskSource(Source):
         return self._fallback
 
     def _load(self, position: int, stop: int) -> Segment | None:
-        """The blocks of a read. In a sequence it is twice as many each time, up to whole chunks."""
+        """Load the blocks of a read. Reads in sequence load twice as many each time, up to a whole chunk."""
         held, start, end, into = self._held, position - position % BLOCK, stop + -stop % BLOCK, None
         if held is not None and position == held.stop:
             end = max(end, position + 2 * (held.stop - held.start))
@@ -116,7 +116,7 @@ class DiskSource(Source):
             return None
         if scanning and time.monotonic() - began > _FROM_MEMORY_SECONDS:
             self._advise(position)
-        self._held_crc = None  # so that it never stands beside other bytes than its own
+        self._held_crc = None  # first, so that Ctrl-C cannot leave the old checksum with the new bytes
         self._held = Segment(start, start + len(found.data), found.data)
         self._held_crc = found.crc32c
         return self._held

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 
-from tffs._cache.disk.directory import SHARDS, Directory, space_for
+from tffs._cache.disk.directory import Directory
 from tffs._cache.disk.eviction import clear_history
 from tffs._cache.disk.layout import ROOT
+from tffs._cache.disk.ledger import SHARDS
 
 
 def count(path: str, *, clear: bool) -> tuple[int, int]:
@@ -17,6 +18,6 @@ def count(path: str, *, clear: bool) -> tuple[int, int]:
         if clear:
             directory.open_ledger()
             clear_history(directory)
-        for found in map(directory.clear if clear else directory.entries, range(SHARDS)):
-            entries, space = entries + len(found), space + sum(space_for(entry.size) for entry in found)
+        for found in map(directory.clear if clear else directory.contents, range(SHARDS)):
+            entries, space = entries + len(found.entries), space + found.space
     return entries, space

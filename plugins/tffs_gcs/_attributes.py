@@ -27,7 +27,7 @@ def acl(attributes: Mapping[str, str | None], parameter: str = "predefinedAcl") 
 
 
 def update(client: Client, file: Stat, options: UpdateOptions) -> dict[str, Any]:
-    """The metageneration starts again with each generation, so it takes both to name what was seen."""
+    """The metageneration starts again with each generation, so the precondition has to name both."""
     query = {"ifGenerationMatch": _objects.generation_of(file.version), **acl(options.attributes)}
     query |= _objects.metageneration(file, "ifMetagenerationMatch")
     changes: dict[str, Any] = {_PATCHED[name]: value for name, value in options.attributes.items() if name != "acl"}

@@ -108,7 +108,7 @@ class GcsDriver(Driver):
         return facts
 
     def cache_identity(self) -> str | None:
-        """What a customer-supplied key decrypts stays off the disk."""
+        """With a customer-supplied key there is no disk cache, since it would hold the decrypted bytes."""
         return None if self._keys.supplied else self._client.public_endpoint
 
     def check_name(self, path: str) -> None:
@@ -164,7 +164,7 @@ class GcsDriver(Driver):
             response = self._client.send("DELETE", target, idempotency(options.idempotency_key))
             body_of(response, guarded=options.if_version is not None)
         except NotFoundError:
-            if not folder:  # which need not have a marker
+            if not folder:  # a folder can exist without a marker object
                 raise
         if managed:
             raise remains(name)
@@ -189,13 +189,13 @@ class GcsDriver(Driver):
         bucket, _ = _objects.split(path)
         key = self._keys.for_new(options, source, elsewhere=bucket != _objects.split(source.path)[0])
         query |= key.query("destinationKmsKeyName") | _attributes.acl(options.attributes, "destinationPredefinedAcl")
-        if source.path == path:  # a change of its attributes meanwhile would be lost
+        if source.path == path:  # fail rather than undo a concurrent change of its attributes
             query |= _objects.metageneration(source, "ifSourceMetagenerationMatch")
         old = self._keys.of(source)
         keys = key.headers() | (old.headers("X-Goog-Copy-Source-Encryption") if old else {})
         resource = _objects.resource_of(options, source)
         if "storage_class" not in options.attributes:
-            resource.pop("storageClass", None)  # a copy takes its own bucket's
+            resource.pop("storageClass", None)  # a copy gets the default class of its bucket
         return _objects.stat_of(bucket, rewrite(self._client, url, query, resource, options, keys))
 
     def rename(self, source: Stat, path: str, options: CreateOptions) -> None:
@@ -212,7 +212,7 @@ class GcsDriver(Driver):
                 raise FileChangedError("it was replaced before it could be moved; repeat the call") from None
             if isinstance(error, AlreadyExistsError):
                 raise
-            # The source is there, so a 404 is for the call itself. A 400 may concern this object alone.
+            # The source is there, so a 404 means that there is no such call. A 400 may concern this object alone.
             if isinstance(error, NotFoundError) or error.message.endswith(_NO_SUCH_CALL):
                 self._cannot_move.add(bucket)
             raise UnimplementedError(f"the server does not move it: {error.message}") from None

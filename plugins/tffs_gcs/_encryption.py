@@ -122,7 +122,7 @@ class Keys:
         raise _missing_key("none of this filesystem's fits" if self.supplied else "this filesystem has none")
 
     def describing(self, path: str, request: Callable[[Mapping[str, str]], Stat]) -> Stat:
-        """Without its key an object is described too, but with no checksum."""
+        """A stat without the key succeeds but has no checksum, so it is repeated with the key that it names."""
         stat = self.reading(path, request)
         if stat.crc32c is None and (key := self.supplied.get(_sha256(stat) or "")) is not None:
             self._remember(path, key)

@@ -114,7 +114,7 @@ class FolderRename:
             if may_poll:
                 with suppress(PermissionDeniedError, NotFoundError):
                     return self._client.call("GET", url, {})
-                may_poll = False  # the folders show a success too, though not a failure
+                may_poll = False  # watch the two folders instead, which show a success but not a failure
             return {"done": self._has_moved()}
 
         while not operation.get("done"):

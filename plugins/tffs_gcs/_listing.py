@@ -25,7 +25,8 @@ from tffs_gcs._upload import missing_bucket
 
 _PAGE = 1000
 _FIELDS = f"items({_objects.FIELDS}),prefixes,nextPageToken"
-# A token's first letter. The server's own token follows, after pages with no entry or with some; or else the last name.
+# The first letter of our page tokens. After _EMPTY (no entry so far) and _BEGUN comes the server's own token, and after
+# _AFTER the last name that was listed.
 _EMPTY, _BEGUN, _AFTER = "EBA"
 
 
@@ -72,7 +73,7 @@ class Lister:
 
     def siblings(self, paths: Sequence[str]) -> dict[str, list[Stat]]:
         """One page of the names from the first directory to the last."""
-        first, end = min(paths), f"{max(paths)[:-1]}0"  # what follows the slash in order
+        first, end = min(paths), f"{max(paths)[:-1]}0"  # "0" is the character after "/"
         parent = first[: first.rfind("/", 0, -1) + 1]
         try:
             page = self.range(parent, RangeOptions(recursive=True, start=first, end=end))
@@ -101,7 +102,10 @@ class Lister:
 
     @contextmanager
     def _layout_beside(self, bucket: str, prefix: str) -> Iterator[None]:
-        """Ask while a listing runs, once for all. If the listing fails, a refusal may have passed for "flat"."""
+        """Ask for the bucket's layout while a listing runs, in one request for all threads.
+
+        If the listing fails, the answer is dropped: a refusal of the same login would have counted as "flat".
+        """
         ask = partial(self._ask_layout, bucket, prefix)  # one try, so that it cannot outlive its listing for long
         nested = self._lock.entered  # this call may have interrupted the very task that it would wait for
         with self._lock:

@@ -20,7 +20,7 @@ from tffs_gcs._client import Client
 from tffs_gcs._listing import Lister
 from tffs_gcs._objects import bucket_url, escape
 
-_TRUSTED_SECONDS = 5.0  # for which a bucket is taken to have some, or none
+_TRUSTED_SECONDS = 5.0  # how long to remember whether a bucket has managed folders
 _REFUSALS = (
     FailedPreconditionError,
     InvalidArgumentError,

@@ -122,7 +122,7 @@ def stat_of(bucket: str, resource: Mapping[str, Any]) -> Stat:
 
 
 def changeable(bucket: str, resource: Mapping[str, Any]) -> Stat:
-    """With the metageneration, which a change of its attributes names. A listing leaves that out."""
+    """A stat with the metageneration, the precondition for changing its attributes. Listings leave that out."""
     stat = stat_of(bucket, resource)
     object.__setattr__(stat, "native", {**stat.native, "metageneration": resource.get("metageneration")})
     return stat
@@ -160,7 +160,7 @@ def generation_of(version: str | None) -> str:
 
 
 def named_generation(version: str) -> str:
-    """Of a version that a user gave. The service would take 0 for the live one."""
+    """The generation in a version that a user gave. 0 is refused, since the service would take it for the live one."""
     if not (_VERSION.fullmatch(version) and 0 < int(generation_of(version)[:20]) < 1 << 63):
         raise InvalidArgumentError(f"version is {version!r}; give a `version` that tffs reported")
     return generation_of(version)

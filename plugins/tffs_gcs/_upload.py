@@ -88,8 +88,8 @@ class MultipartUpload(_Upload):
 class ResumableUpload(_Upload):
     """The session's URL is a credential, so it stays out of every message.
 
-    A chunk whose reply was lost is sent again, since GCS ignores bytes that it has. That takes one request fewer than
-    asking first, and an emulator takes that question for the order to commit half a file.
+    A chunk whose reply was lost is sent again, since GCS ignores bytes that it has. Asking how many it has would
+    take one more request, and an emulator answers that question by committing half a file.
     """
 
     def __init__(self, client: Client, path: str, options: CreateOptions, key: Choice) -> None:
@@ -200,7 +200,7 @@ def retry_commit(context: Context, call: Callable[[], _T]) -> _T:
 
 
 def _extend(crc: int, data: bytes) -> int:
-    """In slices too short for google_crc32c to give up the GIL: winning it back can take longer than the sum does."""
+    """In slices too short for google_crc32c to release the GIL: getting it back can take longer than the checksum."""
     view = memoryview(data)
     for start in range(0, len(view), 2 * _GRANULE):
         crc = google_crc32c.extend(crc, view[start : start + 2 * _GRANULE])

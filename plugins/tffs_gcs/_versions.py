@@ -56,7 +56,7 @@ def _soft_deleted(client: Client, bucket: str, query: Mapping[str, str]) -> Iter
     found = _stats(client, bucket, {**query, "softDeleted": "true"})
     try:
         first = list(islice(found, 1))
-    except (FailedPreconditionError, InvalidArgumentError):  # the other listing was accepted, so it has no such policy
+    except (FailedPreconditionError, InvalidArgumentError):  # the bucket has no soft delete policy
         return
     yield from (each for each in chain(first, found) if each.soft_deleted)  # fake-gcs-server gives the live ones
 

@@ -35,7 +35,7 @@ def of_download(stat: Stat, version: str | None) -> Stat:
 
 
 def has_grown(version: str | None, stat: Callable[[], Stat]) -> bool:
-    """A precondition sees only the generation. This looks at the rest of a version, if it has any."""
+    """A precondition sees only the generation. This checks the size in a zonal version too."""
     return size_in(version) is not None and stat().version != version
 
 

@@ -123,7 +123,7 @@ def for_copy(source: Location, stat: Stat, target: Location, options: CreateOpti
 
 
 def in_place(file: Stat, options: CreateOptions) -> CreateOptions:
-    """For a copy of `file` to its own name, which also keeps what another copy leaves to the target's bucket."""
+    """For a copy of `file` onto itself, which keeps its storage class and its key, unlike other copies."""
     kept = {name: file.attributes[name] for name in BY_COPY if name in file.attributes}
     return replace(options, like=file, attributes={**kept, **options.attributes})
 

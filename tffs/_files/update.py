@@ -14,7 +14,7 @@ from tffs.plugin import CreateOptions, Stat, UpdateOptions
 
 
 def set_attributes(at: Location, given: Mapping[str, Any], if_version: str | None, if_unchanged: Stat | None) -> Stat:
-    """The change goes to the version that was seen first, or to none. Another's change of other keys is kept."""
+    """Change the version that is live at the start, or raise. A concurrent change of other attributes is kept."""
     store, changes = at.store, attributes.checked(at, given, clears=True)
     if not store.supported_attributes or "update_attributes" not in store.capabilities:
         names = ", ".join(given) or "attributes"
@@ -31,7 +31,7 @@ def set_attributes(at: Location, given: Mapping[str, Any], if_version: str | Non
         raise FileChangedError(f"it is no longer at version {if_version}; read it again", at.url)
     if if_unchanged is not None and _state(first) != _state(if_unchanged):
         raise FileChangedError("it or its attributes have changed since that stat; look at it again", at.url)
-    unused = [first]
+    unused = [first]  # the first try needs no new stat
 
     def patch() -> Stat | None:
         file = unused.pop() if unused else store.find(at.path)

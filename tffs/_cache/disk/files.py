@@ -67,7 +67,7 @@ class DiskFiles:
         )
 
     def keep_stat(self, stat: Stat, partial: bool = False) -> None:
-        """Also drops a first chunk of another version, which would go on standing for the file."""
+        """Also drops a first chunk of another version, since an immutable file's stat is taken from it."""
         first = self.first_chunk(stat.path, 0)
         if first is not None and not self._identity.matches(first.description, stat):
             self.cache.remove(self._key(stat.path, 0))

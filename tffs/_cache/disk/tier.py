@@ -55,7 +55,7 @@ class DiskTier:
         self._store, self._owner, self._memory = store, owner, memory
 
     def of_version(self, owner: Owner, stat: Stat) -> DiskTier:
-        """For an old version, whose entries neither stand for the file nor take the place of the live one's."""
+        """For an old version. Its entries have keys of their own, so they never replace or pass for the live ones."""
         return DiskTier(self.files.of_version(str(stat.version)), self._store, owner, self._memory)
 
     def open(self, path: str, start: int, stop: int | None) -> tuple[Entry, Segment | None] | None:
@@ -119,7 +119,7 @@ class DiskTier:
         return self._owner.never_changes(path) or self.files.is_readable(path)
 
     def _is_trusted(self, path: str) -> bool:
-        """Whether the file is said never to change, and this process does not know better."""
+        """Whether the file is said never to change, and this process has not changed or flushed it."""
         owner, memory = self._owner, self._memory
         return owner.never_changes(path) and not memory.log.changed(owner.scheme, path, memory.renewed)
 
@@ -127,6 +127,6 @@ class DiskTier:
         return self._memory.log.stamp().sequence
 
     def _invalidate_if_changed(self, path: str, mark: int) -> None:
-        """A reply from before this process's own write must not stand for the file afterwards."""
+        """If this process has changed the file since `mark`, the reply that was just cached may be outdated."""
         if self._memory.log.changed(self._owner.scheme, path, mark):
             self.files.invalidate(path)

@@ -4,6 +4,7 @@ import gc
 import itertools
 import random
 import tracemalloc
+from unittest import mock
 
 import pytest
 
@@ -34,6 +35,10 @@ def direct(monkeypatch):
 
     monkeypatch.setattr(Target, "fetch", noting)
     return sizes
+
+
+def is_second(record):
+    return record.range.startswith(f"bytes={16 * KIB}-")
 
 
 @pytest.mark.parametrize("workers", [1, 128])
@@ -106,9 +111,6 @@ def test_it_starts_again_on_a_new_version(server):
 
 
 def test_a_refusal_stops_the_other_ranges_and_the_file_can_be_read_again(server):
-    def is_second(record):
-        return record.range.startswith(f"bytes={16 * KIB}-")
-
     data = server.put_random("f", SIZE)
     with tffs.open(server.url("f"), "rb") as file:
         server.faults.add(Status(403), kind="download", where=is_second)
@@ -128,3 +130,26 @@ def test_two_readers_at_once_both_get_the_file(server, threads):
     until(lambda: len(caches().blocks.scans) == 2)
     gate.release()
     assert [read.result() for read in reads] == [data, data]
+
+
+def test_a_large_range_stays_in_the_cache(server):
+    tffs.configure(cache_size=8 * MIB)
+    data = server.put_random("f", SIZE)
+    with tffs.open(server.url("f"), "rb") as file:
+        for _ in range(2):
+            server.log.clear()
+            file.seek(2 * MIB)
+            assert file.read() == data[2 * MIB :]
+            settled()
+    assert not server.log.downloads
+
+
+def test_a_file_reads_on_if_an_interrupt_skips_the_end_of_a_large_read(server, monkeypatch):
+    data = server.put_random("f", SIZE)
+    with tffs.open(server.url("f"), "rb") as file:
+        server.faults.add(Status(403), kind="download", where=is_second)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Target, "close", mock.Mock(side_effect=KeyboardInterrupt))
+            file.read()
+        file.seek(0)
+        assert file.read(SIZE) == data

@@ -59,6 +59,17 @@ def test_a_long_run_of_small_reads_is_checked(server):
         scan(server.url("f"), 1000)
 
 
+def test_the_rest_after_small_reads_is_not_fetched_again_past_the_checksum(server):
+    tffs.configure(block_size=4 * KIB, cache_size=MIB, hedging=False)
+    data = server.put_random("f", 2 * MIB)
+    with tffs.open(server.url("f"), "rb") as file:
+        start = b"".join(file.read(1000) for _ in range(1060))
+        settled()
+        assert start + file.read() == data
+    position = len(start) + 32 * KIB  # past the buffer, and inside the batch
+    assert sum(first <= position < stop for first, stop in spans(server)) == 1
+
+
 def test_a_scan_runs_as_parallel_ranges_that_grow(server, threads):
     tffs.configure(block_size=4 * KIB)
     data = server.put_random("f", 12 * MIB)

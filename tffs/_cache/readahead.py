@@ -178,6 +178,7 @@ class ReadAhead(Source):
         self._store.invalidate(self.stat.path)
 
     def close(self) -> None:
+        self.set_target(0, None)
         self._end_run()
         while self._guesses:
             self._cache.dismiss(self._guesses.pop())
@@ -258,9 +259,11 @@ class ReadAhead(Source):
         return self._cache.prefetch(self._file, start, stop, self._load)
 
     def _usable_target(self) -> Target | None:
-        """None if the cache would keep the file's bytes, or has another scan to share them with."""
-        target, file = self._target, self._file
-        return None if target is None or self._cache.retains(file) or len(file.scans) > (self in file.scans) else target
+        """None if the cache would keep these bytes, or has another scan to share them with."""
+        file = self._file
+        if self._target is None or not self._window or self._cache.retains(file):
+            return None
+        return self._target if len(file.scans) <= (self in file.scans) else None
 
     def _guess(self, start: int, stop: int) -> None:
         guesses = (*self._guesses, *(self._fetch(start, stop) or ()))

@@ -62,16 +62,25 @@ class Reader:
     def gzipped(self) -> bool:
         return is_gzipped(self.stat) and self._store.decodes_gzip
 
-    def views(self, start: int, stop: int, *, stream: bool = True) -> Iterator[memoryview]:
-        """The stored bytes [start, stop) in pieces. `stream` says that more reads may follow where this one ends."""
+    def views(
+        self, start: int, stop: int, *, stream: bool = True, target: memoryview | None = None
+    ) -> Iterator[memoryview]:
+        """The stored bytes [start, stop) in pieces.
+
+        Args:
+            stream: more reads may follow where this one ends.
+            target: where the caller gathers them. A piece may be a view of its own place there.
+        """
         if self._corrupt is not None:
             raise self._corrupt
-        if self._process is not process.active:
-            self._reopen_after_fork()
+        if self._process is not process.active:  # after a fork
+            self._store, self._process = self.at.store, process.active
+            self._source = self._store.open_version(self.stat, partial=self._source.partial)
         stop, source, extend = min(stop, self.stat.size), self._source, self._store.extend_crc
         if start >= stop:
             return
         checked, crc = (self._checked, self._crc) if start else (0, 0)
+        source.set_target(start, target)
         if stream:
             source.note_read(start, stop)
         if not start:
@@ -91,11 +100,14 @@ class Reader:
             yield view
 
     def read(self, start: int, stop: int, *, stream: bool = True) -> bytes:
-        size, views = min(stop, self.stat.size) - start, self.views(start, stop, stream=stream)
-        if size >= memory.LARGE_RESULT and (result := memory.large_result(size)) is not None:
-            self._fill(result.view, start, views)
-            return result.value()
-        return _joined(views, size)
+        size = min(stop, self.stat.size) - start
+        if size < memory.LARGE_RESULT or (result := memory.large_result(size)) is None:
+            return _joined(self.views(start, stop, stream=stream), size)
+        try:
+            _gather(self.views(start, stop, stream=stream, target=result.view), result.view)
+        finally:
+            self._source.set_target(start, None)
+        return result.value()
 
     def resume_after(self, pieces: Iterable[bytes]) -> int:
         """Take `pieces` for the file's first bytes, so that they are checked with the rest. Return where to read on.
@@ -120,24 +132,6 @@ class Reader:
         if self._process is process.active:  # in a forked child, the requests under way are the parent's
             self._source.close()
 
-    def _reopen_after_fork(self) -> None:
-        self._store, self._process = self.at.store, process.active
-        self._source = self._store.open_version(self.stat, partial=self._source.partial)
-
-    def _fill(self, target: memoryview, start: int, views: Iterator[memoryview]) -> None:
-        """The source may fetch bytes straight into their place. The rest are copied there."""
-        if self._process is not process.active:
-            self._reopen_after_fork()
-        count = 0
-        try:
-            self._source.set_target(start, target)
-            for view in views:
-                if view.obj is not target.obj:
-                    target[count : count + len(view)] = view
-                count += len(view)
-        finally:
-            self._source.set_target(start, None)
-
     def _verify(self, crc: int) -> None:
         if (stored := self._source.checksum()) not in (None, crc):
             self._corrupt = DataLossError(
@@ -158,6 +152,14 @@ def _joined(views: Iterator[memoryview], size: int) -> bytes:
             result = io.BytesIO(bytes(size))
         result.write(view)
     return b"" if result is None else result.getvalue()
+
+
+def _gather(views: Iterator[memoryview], target: memoryview) -> None:
+    count = 0
+    for view in views:
+        if view.obj is not target.obj:
+            target[count : count + len(view)] = view
+        count += len(view)
 
 
 def is_gzipped(stat: Stat) -> bool:

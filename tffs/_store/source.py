@@ -45,9 +45,9 @@ class Source:
         """A stream is about to read this range, and may go on from its end."""
 
     def set_target(self, start: int, target: memoryview | None) -> None:
-        """The next read gathers the bytes from `start` here, so segments may be views of their own place in it.
+        """Where the next read gathers the bytes from `start`, if segments may be views of their own place in it.
 
-        Nothing writes to a place once its segment has been given. None says that the read has ended.
+        Nothing writes to a place once its segment has been given. Any earlier target is given up.
         """
 
     def prefetch(self, start: int, stop: int) -> None:

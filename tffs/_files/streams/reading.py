@@ -108,8 +108,10 @@ class _RawReader(Raw):
         return count
 
     def readall(self) -> bytes:
-        self._batch = _NOTHING
-        data = self._attempt(lambda: self._reader.read(self._position, self._reader.stat.size))
+        batch, self._batch = self._batch, _NOTHING  # these bytes count as checked, so they must not be fetched again
+        data = self._attempt(lambda: self._reader.read(self._position + len(batch), self._reader.stat.size))
+        if batch:
+            data = b"".join((batch, data))
         self._position += len(data)
         return data
 

@@ -224,7 +224,8 @@ class CurlOrigin(Origin):
         transfer.stalled |= code == libcurl.TIMED_OUT
         head = _final_head(connection.head())
         if head is None:
-            return self._no_reply(connection, code, transfer, began)
+            refusal = _unread_refusal(connection) if code == libcurl.SEND_ERROR and not self.route.secure else None
+            return refusal or self._no_reply(connection, code, transfer, began)
         reply = Reply(*head, data)
         if code in _OVERFLOWS:
             reply.overflowed = True
@@ -256,6 +257,18 @@ class CurlOrigin(Origin):
 def _is_a_guess(window: Window | None) -> bool:
     """Whether it is a file's first range, most of which may lie past the end."""
     return window is not None and not (window.exact or window.into) and _SMALL <= window.stop - window.start <= _GUESS
+
+
+def _unread_refusal(connection: Connection) -> Reply | None:
+    """A server may refuse a large body and hang up before its end. If sending fails first, libcurl reads no reply."""
+    try:
+        text = connection.head() + connection.socket.recv(LONGEST_HEAD).decode("latin-1")
+    except OSError:
+        return None
+    if (head := _final_head(text)) is None or head[0] < 400:
+        return None
+    body = "" if "transfer-encoding" in head[1] else _BLANK_LINE.split(text, maxsplit=1)[1]
+    return Reply(*head, body.encode("latin-1"))
 
 
 def _reason(connection: Connection, code: int) -> str:

@@ -117,7 +117,10 @@ def verdict(found: list[Check]) -> str:
 
 def _at_most(what: str, value: float, target: float, form: str, unit: str = "") -> Check:
     met = value <= target
-    return Check(f"{what} {form.format(value)} {'≤' if met else '>'} {form.format(target)}{unit}", met)
+    shown, most = form.format(value), form.format(target)
+    if not met and shown == most:  # rounding hides the miss
+        shown = f"{value:.5g}"
+    return Check(f"{what} {shown} {'≤' if met else '>'} {most}{unit}", met)
 
 
 def _machine() -> str:

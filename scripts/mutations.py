@@ -87,7 +87,7 @@ MUTATIONS = [
     Mutation(
         "no write token",
         [Edit("tffs/_store/store.py", "return commit.with_token(options)", "return options")],
-        ["tests/faults/test_matrix.py::test_one_transient_fault_ends_in_success[append]"],
+        ["tests/faults/test_matrix.py::test_one_transient_fault_ends_in_success[curl-append]"],
     ),
     Mutation(
         "no abort on an exception",
@@ -97,7 +97,7 @@ MUTATIONS = [
     Mutation(
         "one position for all threads",
         [Edit("tffs/_files/streams/sharing.py", "_pairs = True", "_pairs = False")],
-        ["tests/interop/test_duckdb.py::test_threads_that_share_a_parquet_file_get_the_right_sums"],
+        ["tests/promises/test_open_files.py::test_a_threads_seek_and_read_stay_a_pair"],
     ),
     Mutation(
         "no second reading of a local source",

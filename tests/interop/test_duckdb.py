@@ -1,6 +1,7 @@
 """DuckDB shares one open file among its threads, and drops two writers unclosed."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
@@ -40,6 +41,17 @@ def test_an_export_that_is_refused_raises(database, top, server):
     server.faults.add(Status(403), kind="upload", name="db/load.sql")
     with pytest.raises((duckdb.Error, PermissionError), match=r"load\.sql"):
         database.execute(f"export database '{top}/db'")
+
+
+def test_an_executor_is_not_taken_for_an_export_but_can_run_one(database, fs, top, server):
+    with ThreadPoolExecutor(1) as executor:
+        with executor.submit(fs.open, f"{top}/schema.sql", "wb").result() as file:
+            for piece in b"one", b"two":
+                executor.submit(file.write, piece).result()
+                assert server.names() == []
+        executor.submit(database.execute, f"export database '{top}/db'").result()
+    assert server.get("schema.sql") == b"onetwo"
+    assert server.names() == ["db/load.sql", "db/schema.sql", "db/t.csv", "schema.sql"]
 
 
 def test_a_program_that_drops_a_file_of_that_name_publishes_nothing(fs, top, server):

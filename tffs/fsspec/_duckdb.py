@@ -14,23 +14,34 @@ _NEVER_CLOSED = ("schema.sql", "load.sql")
 _CALLS_KEPT = 64
 
 
-def call_site(skipped: tuple[str, ...] = ("tffs.",)) -> object | None:
-    """The instruction, outside the `skipped` packages, that made the current call. None if DuckDB is not imported.
+def call_site() -> object | None:
+    """The instruction, outside tffs, that made the current call. None if DuckDB is not imported.
 
     Native code has no frames, so all calls of one DuckDB query have the same site. A program's own calls of two
     methods have two sites, unless they go through one dispatcher, such as an executor.
     """
     if "duckdb" not in sys.modules:
         return None
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(skipped):
-        frame = frame.f_back
+    frame = _caller_outside("tffs.")
     return () if frame is None else (frame.f_code, frame.f_lasti)
 
 
 def export_site(path: str) -> object | None:
-    """`call_site`, for a file that DuckDB may be exporting."""
-    return call_site(("tffs.", "fsspec.")) if path.rpartition("/")[2] in _NEVER_CLOSED else None
+    """As `call_site`, for a file that DuckDB may be exporting. It holds the caller's frame, so drop it soon.
+
+    A mistake here would publish half a file. The frame tells an executor's jobs apart, since each has a new one.
+    """
+    if "duckdb" not in sys.modules or path.rpartition("/")[2] not in _NEVER_CLOSED:
+        return None
+    frame = _caller_outside("tffs.", "fsspec.")
+    return () if frame is None else (frame, frame.f_lasti)
+
+
+def _caller_outside(*packages: str) -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(packages):
+        frame = frame.f_back
+    return frame
 
 
 class RecentCalls:

@@ -129,8 +129,10 @@ class WriteFile(io.BufferedIOBase):
         if self._stream is not self._file:
             return self._compress(memoryview(data))
         count = self._file.write(data)
-        if self._export is not None and self._export == _duckdb.export_site(self.path):
-            self._file.close()  # here, and not when it is dropped, so that a failure reaches DuckDB
+        if self._export is not None:
+            opened_at, self._export = self._export, None
+            if opened_at == _duckdb.export_site(self.path):
+                self._file.close()  # here, and not when it is dropped, so that a failure reaches DuckDB
         return count
 
     def tell(self) -> int:

@@ -246,6 +246,15 @@ def test_filters_take_braces(cli, command):
     assert os.listdir("out") == ["c.tmp"]
 
 
+@pytest.mark.parametrize("name", ["{a}", "{a,b}", "{a,}", "{1..3}", "{a"])
+@pytest.mark.parametrize("end", ["", "/"])
+def test_an_excluded_name_with_braces_is_not_deleted(cli, name, end):
+    write("from", {"new": b""})
+    write("to", {f"{name}/kept": b"", "old": b""})
+    assert cli("sync", "--delete", "--exclude", name + end, "from", "to").status == 0
+    assert set(read("to")) == {"new", f"{name}/kept"}
+
+
 def test_mv_of_sources_that_are_links_to_each_other(cli, server):
     os.makedirs("run/v3")
     Path("run/v3/w").write_text("w")

@@ -54,7 +54,8 @@ def chosen(exclude: list[str] | None, include: list[str] | None) -> Filter:
 
 def _with_braces_expanded(patterns: list[str]) -> list[str]:
     """Each pattern is also kept as it is, since a name may hold braces."""
-    return list(dict.fromkeys([*patterns, *(each for pattern in patterns for each in braces.expand(pattern) if each)]))
+    expanded = (each for pattern in patterns for each in braces.expand(pattern) if each.strip("/"))
+    return list(dict.fromkeys([*patterns, *expanded]))
 
 
 def for_transfers(limit: str | None, composite: bool = False) -> AbstractContextManager[None]:

@@ -97,12 +97,17 @@ def longest_path(request, tmp_path, monkeypatch):
     return f"{directory}/f", directory, ["f"]
 
 
+def open_directories():
+    """Not all descriptors, since other threads open sockets at any time."""
+    return sum(os.path.isdir(f"/dev/fd/{number}") for number in os.listdir("/dev/fd"))
+
+
 @pytest.mark.parametrize("nameless", [True, False], ids=["nameless", "named"])
 def test_the_longest_local_path_can_be_replaced(server, longest_path, monkeypatch, nameless):
     if not nameless:
         monkeypatch.setattr("tffs_local._atomic._NAMELESS", 0)
     path, directory, names = longest_path
-    descriptors = len(os.listdir("/dev/fd"))
+    descriptors = open_directories()
     for data in b"old", b"new":
         tffs.write_bytes(path, data, atomic=True)
     with pytest.raises(KeyError), tffs.open(path, "wb", atomic=True) as file:
@@ -110,7 +115,7 @@ def test_the_longest_local_path_can_be_replaced(server, longest_path, monkeypatc
         raise KeyError
     with open(path, "rb") as file:
         assert file.read() == b"new"
-    assert len(os.listdir("/dev/fd")) <= descriptors
+    assert open_directories() <= descriptors
 
     tffs.configure(block_size=64 << 10)
     data = server.put_random("file", 8 << 20)  # enough for a download that can be resumed

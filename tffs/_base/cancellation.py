@@ -6,13 +6,16 @@ import queue
 import sys
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from types import FrameType
+from typing import TypeVar
 
 from tffs.errors import CancelledError
 from tffs.plugin import Transfer
+
+_T = TypeVar("_T")
 
 _FINALIZE = weakref.finalize.__call__.__code__
 
@@ -92,14 +95,11 @@ def _in_finalizer() -> bool:
     return False
 
 
-@contextmanager
-def shielded() -> Iterator[None]:
-    """For cleaning up, which goes on after a cancellation."""
-    token = current.set(Scope(shared=in_shared_work()))
-    try:
-        yield
-    finally:
-        current.reset(token)
+def shielded(call: Callable[[], _T]) -> _T:
+    """Make a call that goes on after a cancellation, as cleaning up must."""
+    context = copy_context()  # see `_Nested` for why the present one is not changed
+    context.run(current.set, Scope(shared=in_shared_work()))
+    return context.run(call)
 
 
 def in_shared_work() -> bool:
@@ -108,9 +108,17 @@ def in_shared_work() -> bool:
 
 
 class _Nested(Scope):
-    """Of a call that began in the middle of shared work."""
+    """Of a call that began in the middle of shared work.
 
-    __slots__ = ()
+    Python 3.11 can run a finalizer while it copies or changes the present context, and crashes if the finalizer frees
+    that context's variables by setting one. So this keeps them alive, in a copy.
+    """
+
+    __slots__ = ("_interrupted",)
+
+    def __init__(self) -> None:
+        super().__init__(shared=True)
+        self._interrupted = copy_context()
 
 
 def begin_call() -> None:
@@ -119,7 +127,7 @@ def begin_call() -> None:
     Nothing marks the end of the call, so the work that it has interrupted cannot be stopped after its present request.
     """
     if (scope := current.get()) is not None and scope.shared and type(scope) is not _Nested:
-        current.set(_Nested(shared=True))
+        current.set(_Nested())
 
 
 class Bell:

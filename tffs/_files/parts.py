@@ -34,12 +34,11 @@ class Part(Task[Stat]):
 
 
 def delete_parts(store: Store, parts: Sequence[Part]) -> None:
-    with shielded():
-        stop_and_join(parts)
-        files = [Stat(path=part.path) if part.failed else part.result() for part in parts]
-        for start in range(0, len(files), DELETE_BATCH):
-            for path, error in store.delete_many(files[start : start + DELETE_BATCH]).items():
-                log.warning("could not delete the temporary part %r: %s", store.url(path), error.message)
+    shielded(partial(stop_and_join, parts))
+    files = [Stat(path=part.path) if part.failed else part.result() for part in parts]
+    for start in range(0, len(files), DELETE_BATCH):
+        for path, error in shielded(partial(store.delete_many, files[start : start + DELETE_BATCH])).items():
+            log.warning("could not delete the temporary part %r: %s", store.url(path), error.message)
 
 
 def part_beside(store: Store, path: str) -> str:

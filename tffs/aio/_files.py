@@ -73,8 +73,7 @@ class File(Generic[AnyStr]):
             return await self._at_position(self._file.seek, offset, whence)
 
         def anew() -> int:
-            with shielded():
-                position = self._file.seek(offset, whence)
+            position = shielded(partial(self._file.seek, offset, whence))
             self._lines.forget()
             self._scope.cancelled = False
             return position

@@ -76,9 +76,8 @@ class DiskFiles:
 
     def invalidate(self, path: str, size: int = 1) -> None:
         """Drop the entries from which a file's stat is taken, and those of its first `size` bytes."""
-        with shielded():
-            for index in range(STAT, -(-size // CHUNK)):
-                self.cache.remove(self._key(path, index))
+        for index in range(STAT, -(-size // CHUNK)):
+            shielded(partial(self.cache.remove, self._key(path, index)))
 
     # Reads
 

@@ -41,6 +41,17 @@ def test_a_stray_refusal_costs_little():
     assert throttle.limit >= 100
 
 
+@pytest.mark.parametrize(("refusals", "has_room"), [(1, True), (30, False)])
+def test_a_pipeline_sends_nothing_while_many_are_refused(refusals, has_room):
+    throttle, _ = busy(0)
+    for _ in range(refusals):
+        throttle.note_refusal(REFUSAL, in_flight=False)
+    assert throttle.has_room() == has_room
+    for _ in range(40):
+        throttle.note_success()
+    assert throttle.has_room()
+
+
 def test_refusals_that_come_at_any_rate_do_not_choke_the_bucket():
     throttle, _ = busy(100)
     for _ in range(500):

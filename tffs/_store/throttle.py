@@ -53,10 +53,11 @@ class Throttle:
         return request in self._in_flight
 
     def has_room(self) -> bool:
-        limit = self.limit
-        return limit is None or (
-            len(self._in_flight) + 1 <= limit and not (self.gap or self._waiting) and self._clock() >= self._not_before
-        )
+        """For a pipeline's request. Its refusal is seen late, so there is none while many are refused."""
+        if (limit := self.limit) is None:
+            return True
+        is_calm = self._refused_share <= _CROWDED_SHARE and not (self.gap or self._waiting)
+        return is_calm and len(self._in_flight) + 1 <= limit and self._clock() >= self._not_before
 
     def enter(self, request: object, patience: float) -> None:
         """Wait for the request's turn, for at most `patience` seconds. Call `leave` afterwards, whatever happens."""

@@ -221,6 +221,28 @@ def test_exit_with_threads_in_the_middle_of_requests(transport, secure):
         assert run(BUSY_AT_EXIT, server.endpoint).strip() == "done"
 
 
+HANDSHAKE_AT_EXIT = """
+import os, sys, threading, time
+time.sleep = lambda seconds, write=os.write: write(1, b"paused")
+from tffs_gcs._transport.handshakes import handshake
+begun = threading.Event()
+
+def work():
+    with handshake():
+        begun.set()
+        threading.Event().wait(None if sys.argv[1] == "running" else 0)
+
+thread = threading.Thread(target=work, daemon=True)
+thread.start()
+begun.wait() if sys.argv[1] == "running" else thread.join()
+"""
+
+
+@pytest.mark.parametrize(("state", "output"), [("running", "paused"), ("ended", "")])
+def test_exit_gives_a_handshake_time_to_leave_openssl(state, output):
+    assert run(HANDSHAKE_AT_EXIT, state) == output
+
+
 LEFT_OPEN = """
 import gc, sys, warnings, tffs
 warnings.simplefilter("always", ResourceWarning)

@@ -1,4 +1,4 @@
-"""Keeps a fork and a TLS handshake apart.
+"""Keeps a TLS handshake apart from a fork, and from the end of the process.
 
 A handshake takes OpenSSL's global locks without the GIL. A child that is forked just then inherits a lock that nobody
 will release, and hangs in its own first handshake, where no timeout reaches it.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -46,6 +47,22 @@ def _wait_while(condition: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _PATIENCE
     while condition() and time.monotonic() < deadline:
         time.sleep(0.001)
+
+
+class _PauseAtExit:
+    """Python stops daemon threads at exit, but only once they want the GIL. Then its OpenSSL frees its tables.
+
+    A thread that is still computing a handshake would crash on those. It can no longer say when it is done, so it gets
+    a moment, when this module is torn down.
+    """
+
+    def __del__(self, running: set[int] = _running, sleep: Callable[[float], None] = time.sleep) -> None:
+        if running:
+            sleep(0.2)
+
+
+_pause_at_exit = _PauseAtExit()
+_module = sys.modules[__name__]  # a stopped thread keeps these names alive, and Python clears only a live module's
 
 
 def _before_fork() -> None:
